@@ -1,10 +1,10 @@
 //! `stowage gc`: the flags and output of `jobs::upkeep::gc`. With `--unlisted`, it shows what would go and
 //! asks before dropping it.
 
-use std::io::{IsTerminal, Write};
 use std::path::PathBuf;
-use std::time::Duration;
 
+use super::cluster;
+use super::confirm::confirm;
 use super::console::Console;
 use super::flags::{ChoiceFlags, ListFlags, StoreFlag};
 use crate::jobs::upkeep::gc::{self, Options, Report};
@@ -14,9 +14,6 @@ use crate::plan::want::Selection;
 use crate::store::View;
 use crate::util::error::{Error, Result};
 use crate::util::wording::{count, size};
-
-/// How long to wait for an answer from a pipe, which in CI may stay open and silent.
-const PIPE_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 #[command(mut_arg("arch", |arg| arg.hide(true)), mut_arg("component", |arg| arg.hide(true)))]
@@ -105,38 +102,32 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     };
     // Preview with a dry run, and ask. The store is not locked meanwhile, so the real run decides again, and
     // drops only what was shown.
-    let asks = args.unlisted && !args.yes && !args.dry_run;
-    if asks {
+    let mut has_asked = false;
+    if args.unlisted && !args.yes && !args.dry_run {
         let preview = gc::collect(&store, &options, console)?;
         if !preview.removed.is_empty() || preview.drops_rollback {
             confirm(&(rows(&preview) + &text(&preview)))?;
+            has_asked = true;
         }
         options.drop_rollback = preview.drops_rollback;
         options.agreed = Some(preview.identities);
     }
     options.dry_run = args.dry_run;
     let report = gc::collect(&store, &options, console)?;
-    console.result(true, &report, || if asks { text(&report) } else { rows(&report) + &text(&report) })
+    console.result(true, &report, || if has_asked { text(&report) } else { rows(&report) + &text(&report) })
 }
 
+/// What goes, what stays only for a cluster, and what is known of the clusters.
 fn rows(report: &Report) -> String {
-    if report.removed.is_empty() { String::new() } else { super::list::entries(&report.removed) }
-}
-
-/// Shows `what` and asks whether to go on. Fails unless the answer is yes.
-fn confirm(what: &str) -> Result<()> {
-    let _ = write!(std::io::stderr(), "{what}\nGo on? [y/N] ");
-    let (sender, answer) = std::sync::mpsc::channel();
-    let patience = if std::io::stdin().is_terminal() { Duration::MAX } else { PIPE_PATIENCE };
-    std::thread::spawn(move || sender.send(std::io::stdin().lines().next()));
-    match answer.recv_timeout(patience) {
-        Ok(Some(Ok(line))) if matches!(line.trim().to_lowercase().as_str(), "y" | "yes") => Ok(()),
-        Ok(Some(_)) => Err(Error::failed("nothing was dropped")),
-        _ => {
-            let _ = writeln!(std::io::stderr());
-            Err(Error::invalid("nothing was dropped, since nobody answered").hint("pass --yes"))
-        }
+    let mut text = String::new();
+    if !report.removed.is_empty() {
+        text += &super::list::entries(&report.removed);
     }
+    if !report.kept_for_clusters.is_empty() {
+        text += "Kept only because a cluster uses it:\n";
+        text += &cluster::in_use_table(&report.kept_for_clusters);
+    }
+    text + &cluster::notes_text(&report.clusters)
 }
 
 fn text(report: &Report) -> String {

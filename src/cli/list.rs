@@ -77,7 +77,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     }
     if let Some(name) = &args.why {
         let artifacts = part::filter(&store, store.index()?.artifacts, &selection(&args.choice)?)?;
-        let explanations = why::why(&artifacts, name)?;
+        let explanations = why::why(&store, &artifacts, name)?;
         let (documents, lines): (Vec<_>, Vec<_>) =
             explanations.into_iter().map(|one| (one.json, one.line)).unzip();
         return console.result(true, &json!({"why": documents}), || lines.join("\n"));

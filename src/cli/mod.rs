@@ -6,7 +6,9 @@
 
 mod add;
 mod cert;
+mod cluster;
 mod completions;
+mod confirm;
 mod console;
 mod convert;
 mod diff;
@@ -90,6 +92,8 @@ enum Command {
     Verify(verify::Args),
     /// Compare two stores, bundles or locks
     Diff(diff::Args),
+    /// Note what a running cluster uses, so that `gc` keeps it
+    Cluster(cluster::Args),
     /// Free the blobs that nothing needs
     Gc(gc::Args),
     /// Drop artifacts from a store
@@ -131,6 +135,7 @@ impl Command {
             Self::History(args) => history::run(args, console),
             Self::Verify(args) => verify::run(args, console),
             Self::Diff(args) => diff::run(args, console),
+            Self::Cluster(args) => cluster::run(args, console),
             Self::Gc(args) => gc::run(args, console),
             Self::Remove(args) => remove::run(args, console),
             Self::Export(args) => export::run(args, console),

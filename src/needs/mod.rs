@@ -6,6 +6,7 @@
 
 pub mod check_imported;
 pub mod claim;
+pub mod clusters;
 pub mod demand;
 pub mod expand;
 pub mod imported;

@@ -42,6 +42,8 @@ pub enum Part {
     Rollback,
     /// The keys whose bundles the store takes; see [`super::trust`].
     Trust,
+    /// What the site's clusters use.
+    Clusters,
 }
 
 impl Part {
@@ -51,6 +53,7 @@ impl Part {
             Self::Needs => "the imported needs",
             Self::Rollback => "the rollback",
             Self::Trust => "the trusted keys",
+            Self::Clusters => "the clusters' notes",
         }
     }
 }

@@ -125,6 +125,11 @@ impl Writer {
         Ok(())
     }
 
+    /// Replaces a file beside the index that the store can do without. [`Store::top_file`] reads it.
+    pub fn replace_cache(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.backend.replace(name, bytes)
+    }
+
     /// Lets the next commit use the room that is set aside, so that it can free a full disk.
     pub fn release_room(&self) {
         self.folder.release_room();

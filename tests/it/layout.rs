@@ -187,6 +187,10 @@ const MAY_NAME_A_KIND: &[(&str, &str)] = &[
     ("needs/manifests/fetch", "it adds the images and sources of manifests to a download"),
     ("needs/manifests/gather", "it adds the images and sources of manifests to a check"),
     ("needs/manifests/unlisted", "it reports the images and sources of manifests that no list has"),
+    (
+        "needs/clusters/lookup",
+        "a cluster uses images, charts, Git refs and files, each by its own sort of name",
+    ),
     ("needs/signatures", "a `verify:` rule matches images and OCI charts"),
     ("jobs/node_config/facts", "nodes' files depend on the store's images, files, distros and submodules"),
     ("jobs/node_config/packages", "it configures apt and dnf"),

@@ -10,6 +10,7 @@ use super::older::Moves;
 use crate::jobs::upkeep::rollback;
 use crate::model::digest::Digest;
 use crate::model::manifest::MAX_SIZE;
+use crate::needs::clusters::Clusters;
 use crate::needs::imported::{Imported, Taken};
 use crate::store::changes::Changes;
 use crate::store::trust::Trust;
@@ -73,6 +74,7 @@ pub fn apply(
         ));
     }
     warnings.extend(take_trust(batches, was, next));
+    take_clusters(batches, next, store)?;
 
     let mut taken = Vec::new();
     let mut earlier_needs = None;
@@ -129,6 +131,20 @@ fn take_trust(batches: &[Batch], was: &Committed, next: &mut Committed) -> Optio
     }
     next.state.parts.insert(Part::Trust, keys);
     Some(format!("like {name}, this store now takes only signed bundles; see `stowage trust list`"))
+}
+
+/// Adds the clusters' notes of each copied store.
+fn take_clusters(batches: &[Batch], next: &mut Committed, store: &Store) -> Result<()> {
+    for copy in batches.iter().filter_map(|batch| batch.copy.as_ref()) {
+        if copy.clusters.notes.is_empty() {
+            continue;
+        }
+        let mut clusters = Clusters::read_with_times(next, store)?;
+        if clusters.take_all(copy.clusters.clone()) {
+            clusters.write(next, store)?;
+        }
+    }
+    Ok(())
 }
 
 /// Adds a batch's needs to `needs`: the one of a listed bundle, or all those of a copied store.

@@ -1,8 +1,9 @@
-//! What an import takes from another store besides its artifacts: its needs, its history and its rollback
-//! note.
+//! What an import takes from another store besides its artifacts: its needs, its clusters' notes, its history
+//! and its rollback note.
 
 use super::header::{self, HeaderFiles};
 use crate::jobs::upkeep::rollback;
+use crate::needs::clusters::Clusters;
 use crate::needs::imported::Imported;
 use crate::store::history::Marks;
 use crate::store::{Artifact, Blob, Committed, Graph, Index, Link, Part, Staging, StateBlobs};
@@ -16,6 +17,7 @@ pub struct StoreCopy {
     /// The other store's committed state, with the index taken out.
     pub committed: Committed,
     pub needs: Imported,
+    pub clusters: Clusters,
 }
 
 impl StoreCopy {
@@ -36,8 +38,9 @@ impl StoreCopy {
             staging.stage_linked(bytes.into());
         }
         let needs = Imported::read(&committed, staging)?;
+        let clusters = Clusters::read(&committed, staging)?;
         let index = std::mem::take(&mut committed.index);
-        Ok((Self { committed, needs }, index))
+        Ok((Self { committed, needs, clusters }, index))
     }
 
     /// The other store's rollback note, and the blobs that a rollback would restore. `None` if there is no

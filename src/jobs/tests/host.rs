@@ -97,8 +97,13 @@ impl<'a> Host<'a> {
                 self.writer(process, store)?.edit(&Cause::command(PUSH), delete).map(drop)
             }
             Command::Remove(name) => {
-                let options =
-                    remove::Options { patterns: vec![name.clone()], superseded: false, dry_run: false };
+                let consent = remove::Consent::Only(Default::default());
+                let options = remove::Options {
+                    patterns: vec![name.clone()],
+                    superseded: false,
+                    consent,
+                    dry_run: false,
+                };
                 remove::remove(store, &options, &Silent).map(drop)
             }
             Command::Rollback => rollback::roll_back(store, &Silent).map(drop),

@@ -7,11 +7,13 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::Serialize;
 
+use super::clusters::{ArtifactInUse, NoteSummary};
 use super::listing::{ListedArtifact, Listing};
 use super::prune::{Demands, Scope};
 use super::rollback;
 use crate::model::digest::Digest;
 use crate::model::manifest::Descriptor;
+use crate::needs::clusters::Clusters;
 use crate::needs::imported::Imported;
 use crate::needs::rule;
 use crate::store::reach;
@@ -47,6 +49,10 @@ pub struct Report {
     pub kept_for_rollback: u64,
     /// The bytes of deleted blobs that a bucket with versioning still keeps.
     pub kept_as_versions: u64,
+    /// The clusters that the store knows of. With none, nothing stays because it runs.
+    pub clusters: Vec<NoteSummary>,
+    /// What would have gone if no cluster used it.
+    pub kept_for_clusters: Vec<ArtifactInUse>,
     pub drops_rollback: bool,
     pub dry_run: bool,
     /// The [`Artifact::identity`] of each removed record.
@@ -62,6 +68,8 @@ struct Decision {
     garbage: BTreeMap<Digest, u64>,
     leftover_size: u64,
     kept_for_rollback: u64,
+    clusters: Vec<NoteSummary>,
+    kept_for_clusters: Vec<ArtifactInUse>,
 }
 
 /// Runs `gc`. It first waits until no download, import or push is under way, since those have blobs that the
@@ -77,10 +85,10 @@ pub fn collect(store: &Store, options: &Options<'_>, reporter: &dyn Reporter) ->
     let state_store = writer.as_deref().unwrap_or(store);
     if let Some(loss) = committed.state.loss.as_ref().filter(|_| !options.accept_loss) {
         return Err(Error::failed(format!("nothing was dropped or deleted, because {store} may have lost track of some of its blobs: {loss}"))
-            .hint("download or import again all that it should hold, which uses those blobs again; then run `stowage gc --accept-loss`"));
+            .hint("download or import again all that it should hold, which uses those blobs again, and run `stowage cluster sync` for each cluster; then run `stowage gc --accept-loss`"));
     }
     let view = View::new(store.clone(), std::mem::take(&mut committed.index.artifacts));
-    let Decision { going, mut garbage, leftover_size, kept_for_rollback } =
+    let Decision { going, mut garbage, leftover_size, kept_for_rollback, clusters, kept_for_clusters } =
         store.surely(|| decide(&view, (&committed, state_store), options, reporter))?;
     drop(view);
 
@@ -92,6 +100,8 @@ pub fn collect(store: &Store, options: &Options<'_>, reporter: &dyn Reporter) ->
         size: blobs_size + leftover_size,
         kept_for_rollback,
         kept_as_versions: 0,
+        clusters,
+        kept_for_clusters,
         drops_rollback: options.drop_rollback && committed.state.parts.contains_key(&Part::Rollback),
         dry_run: options.dry_run,
     };
@@ -129,7 +139,11 @@ fn decide(
     let imported = Imported::read(committed, state_store)?;
     let demands = Demands::read(view, &imported, options.scope)?;
     let rule = demands.rule(view);
-    let mut stays = demands.decide(&rule, (view, &imported), options.scope, reporter)?;
+    let notes = Clusters::read_with_times(committed, state_store)?;
+    let mut in_use = notes.kept(view);
+    let clusters = NoteSummary::of_all(&notes, &in_use);
+    let mut stays = demands.decide(&rule, (view, &imported), options.scope, &mut in_use, reporter)?;
+    let kept_for_clusters = in_use.iter().map(ArtifactInUse::of).collect();
     if let Some(agreed) = &options.agreed {
         for (held, stays) in view.artifacts.iter().zip(&mut stays) {
             *stays = *stays || !agreed.contains(&held.identity());
@@ -166,7 +180,7 @@ fn decide(
     if !going.is_empty() || !garbage.is_empty() || leftover_size > 0 || drops_rollback {
         demands.require_met(&rule, view, &stays, options.ignore)?;
     }
-    Ok(Decision { going, garbage, leftover_size, kept_for_rollback })
+    Ok(Decision { going, garbage, leftover_size, kept_for_rollback, clusters, kept_for_clusters })
 }
 
 /// Commits the removals in `report`. Adds the replaced state blobs to `garbage`, and takes the current ones

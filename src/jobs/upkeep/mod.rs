@@ -1,6 +1,7 @@
 //! The jobs that look after a store: list what it holds, verify it, and remove, collect or roll back its
 //! contents.
 
+pub mod clusters;
 pub mod cyclonedx;
 pub mod gc;
 pub mod inventory;

@@ -9,6 +9,7 @@ use crate::check::finding::{Finding, NOT_CARRIED_OVER};
 use crate::check::report::Report;
 use crate::check::waive::Waivers;
 use crate::model::digest::Digest;
+use crate::needs::clusters::kept::Kept;
 use crate::needs::demand::Demand;
 use crate::needs::imported::Imported;
 use crate::needs::listed::Listed;
@@ -18,7 +19,7 @@ use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 use crate::util::wording::{count, some_of};
 
-/// The records that `gc` considers for dropping. Those that are needed stay in any case.
+/// The records that `gc` considers for dropping. Those that are needed, or that a cluster uses, stay in any case.
 #[derive(Clone, Copy)]
 pub enum Scope<'a> {
     /// Only the pushes that their clients have deleted. Those go in every scope.
@@ -59,12 +60,14 @@ impl Demands {
         Rule::new(self.imported.iter().chain(self.listed.iter().flat_map(|listed| &listed.demands)), view)
     }
 
-    /// For each of the view's records, whether it stays.
+    /// For each of the view's records, whether it stays. `in_use` has what the clusters use, and is left with
+    /// what stays for that reason alone.
     pub fn decide(
         &self,
         rule: &Rule<'_>,
         (view, imported): (&View, &Imported),
         scope: Scope<'_>,
+        in_use: &mut Vec<Kept<'_>>,
         reporter: &dyn Reporter,
     ) -> Result<Vec<bool>> {
         let is_deleted = deleted_pushes(view);
@@ -77,6 +80,14 @@ impl Demands {
         let flags = view.artifacts.iter().zip(&is_deleted);
         let mut stays = Vec::from_iter(flags.map(|(held, is_deleted)| !is_deleted && is_kept(held)));
         rule.keep_needed(&mut stays, reporter)?;
+        in_use.retain(|kept| !stays[kept.position]);
+        if !in_use.is_empty() {
+            for kept in in_use.iter() {
+                stays[kept.position] = true;
+            }
+            // A client may choose one of those records, and then need more than it did.
+            rule.keep_needed(&mut stays, &crate::util::progress::Silent)?;
+        }
         if !stays.contains(&false) {
             return Ok(stays);
         }

@@ -1,4 +1,5 @@
-//! `list --why`: explains why an artifact is in a store: what led to it, and which components use it.
+//! `list --why`: explains why an artifact is in a store: what led to it, and which components and
+//! clusters use it.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -6,11 +7,13 @@ use std::fmt;
 use serde::Serialize;
 use serde_json::json;
 
+use super::clusters::ArtifactInUse;
 use crate::kinds::{self, Explanation};
 use crate::model::platform::Arch;
+use crate::needs::clusters::Clusters;
 use crate::needs::patterns::Patterns;
 use crate::plan::reasons::Reasons;
-use crate::store::{Artifact, Kind};
+use crate::store::{Artifact, Kind, Store, View};
 use crate::util::error::Result;
 use crate::util::wording::join;
 
@@ -39,7 +42,7 @@ impl fmt::Display for Why {
 /// their dependencies. For the other kinds, `download` has noted the [`Reasons`] in the artifact's record.
 ///
 /// An explainer's error is returned only if nothing else explains the name.
-pub fn why(artifacts: &[Artifact], name: &str) -> Result<Vec<Explanation>> {
+pub fn why(store: &Store, artifacts: &[Artifact], name: &str) -> Result<Vec<Explanation>> {
     let by_reasons = by_reasons(artifacts, name).unwrap_or_default();
     let mut explanations = Vec::new();
     let mut first_error = None;
@@ -50,15 +53,41 @@ pub fn why(artifacts: &[Artifact], name: &str) -> Result<Vec<Explanation>> {
         }
     }
     explanations.extend(by_reasons.iter().map(|why| Explanation { json: json!(why), line: why.to_string() }));
+    explanations.extend(by_clusters(store, artifacts, name)?);
     match first_error {
         Some(error) if explanations.is_empty() => Err(error),
         _ => Ok(explanations),
     }
 }
 
+/// Each cluster that uses one of the artifacts whose name is `name` or ends in `/name`.
+fn by_clusters(store: &Store, artifacts: &[Artifact], name: &str) -> Result<Vec<Explanation>> {
+    let Ok(patterns) = patterns_for(name) else { return Ok(Vec::new()) };
+    let committed = store.committed()?;
+    let clusters = Clusters::read(&committed, store)?;
+    let view = View::new(store.clone(), committed.index.artifacts);
+    let mut explanations = Vec::new();
+    for kept in clusters.kept(&view) {
+        let is_chosen = |held: &Artifact| held.name == kept.record.name;
+        if patterns.matching(kept.record).next().is_some() && artifacts.iter().any(is_chosen) {
+            let used = ArtifactInUse::of(&kept);
+            let line = format!(
+                "{} {}: used by {} in the cluster `{}`",
+                used.kind, used.label, used.user, used.cluster
+            );
+            explanations.push(Explanation { json: json!(used), line });
+        }
+    }
+    Ok(explanations)
+}
+
+fn patterns_for(name: &str) -> Result<Patterns> {
+    Patterns::new(&[name.to_owned(), format!("*/{}", globset::escape(name))])
+}
+
 /// Every reason for each current artifact whose name is `name` or ends in `/name`.
 fn by_reasons(artifacts: &[Artifact], name: &str) -> Result<Vec<Why>> {
-    let patterns = Patterns::new(&[name.to_owned(), format!("*/{}", globset::escape(name))])?;
+    let patterns = patterns_for(name)?;
     let counts = |held: &&Artifact| {
         !held.superseded && kinds::rules(held.kind).is_listed && kinds::of(held.kind).explainer().is_none()
     };
