@@ -4,6 +4,7 @@
 //! the imported bundles may say so instead. Both become a [`demand::Demand`], and [`rule`] decides from those
 //! alone what `gc` may drop.
 
+pub mod answering;
 pub mod check_imported;
 pub mod claim;
 pub mod clusters;

@@ -192,6 +192,7 @@ const MAY_NAME_A_KIND: &[(&str, &str)] = &[
         "a cluster uses images, charts, Git refs and files, each by its own sort of name",
     ),
     ("needs/signatures", "a `verify:` rule matches images and OCI charts"),
+    ("needs/answering", "what a cluster asks for is an image, a chart or a Git ref"),
     ("jobs/node_config/facts", "nodes' files depend on the store's images, files, distros and submodules"),
     ("jobs/node_config/packages", "it configures apt and dnf"),
     ("jobs/serve/misses", "a miss tells enough to write an entry only for an image or a file"),

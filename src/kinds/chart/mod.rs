@@ -19,6 +19,7 @@ pub mod pin;
 pub mod record;
 pub mod recorder;
 pub mod render;
+pub mod request;
 pub mod routes;
 pub mod schema;
 
