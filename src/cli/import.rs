@@ -2,20 +2,27 @@
 //! `--rollback`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use super::block_on;
 use super::console::Console;
 use super::flags::StoreFlag;
 use crate::jobs::bundle::importer::Options;
 use crate::jobs::bundle::{import, trust};
 use crate::jobs::node_config::facts::Facts;
 use crate::jobs::node_config::news::{self, NodeChange};
-use crate::jobs::upkeep::rollback;
+use crate::jobs::preflight;
+use crate::jobs::upkeep::listing::ListedArtifact;
+use crate::jobs::upkeep::prune::Scope;
+use crate::jobs::upkeep::{gc, rollback};
 use crate::model::reference::Reference;
+use crate::needs::imported::Imported;
 use crate::store::Store;
 use crate::store::changes::Changes;
+use crate::store::dry_run::DryRun;
 use crate::util::error::Result;
-use crate::util::progress::Reporter;
-use crate::util::wording::{count, size};
+use crate::util::progress::{Reporter, Silent};
+use crate::util::wording::{count, size, some_of};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -38,6 +45,10 @@ pub struct Args {
     #[arg(long)]
     allow_older: bool,
 
+    /// Check everything and say what would change, but change nothing
+    #[arg(long, conflicts_with = "rollback")]
+    dry_run: bool,
+
     /// Bring back the state before the last import
     #[arg(long, conflicts_with_all = ["files", "name", "allow_older"])]
     rollback: bool,
@@ -50,6 +61,67 @@ struct WithNodes<'a, T> {
     result: &'a T,
     #[serde(skip_serializing_if = "<[_]>::is_empty")]
     node_changes: &'a [NodeChange],
+}
+
+/// What an import did, or would do, and where that leaves the store.
+#[derive(serde::Serialize)]
+struct Outcome {
+    #[serde(flatten)]
+    report: import::Report,
+    dry_run: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    node_changes: Vec<NodeChange>,
+    /// Set if the store has needs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    preflight: Option<Verdict>,
+    /// In a dry run: what `gc --unlisted --imported` would then drop, unless it would refuse.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    no_longer_needed: Option<Vec<ListedArtifact>>,
+    /// In a dry run: the bytes that the store's folder can take now.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    free_space: Option<u64>,
+}
+
+/// The result of `preflight --imported`, in short.
+#[derive(serde::Serialize)]
+struct Verdict {
+    ok: bool,
+    /// Each finding, or the reason why the check could not run.
+    problems: Vec<String>,
+}
+
+/// Runs `preflight --imported`, unless the store has no needs.
+fn verdict(store: &Store) -> Option<Verdict> {
+    let check = || -> Result<Option<Vec<String>>> {
+        if Imported::read(&store.committed()?, store)?.labels.is_empty() {
+            return Ok(None);
+        }
+        let request = preflight::Request { imported: true, store: Some(store.clone()), ..Default::default() };
+        let report = block_on(preflight::run(&request, None))?;
+        Ok(Some(report.missing.iter().map(ToString::to_string).collect()))
+    };
+    let problems = check().unwrap_or_else(|error| Some(vec![error.to_string()]))?;
+    Some(Verdict { ok: problems.is_empty(), problems })
+}
+
+/// What `gc --unlisted --imported` would drop. `None`, with a warning, if it would refuse to run.
+fn no_longer_needed(store: &Store, console: &Console) -> Option<Vec<ListedArtifact>> {
+    let options = gc::Options {
+        scope: Scope::FormerlyNeeded,
+        command: String::new(),
+        agreed: None,
+        ignore: &[],
+        drop_rollback: false,
+        accept_loss: false,
+        dry_run: true,
+    };
+    match gc::collect(store, &options, &Silent) {
+        Ok(report) => Some(report.removed),
+        Err(error) => {
+            console.warn(&format!("cannot tell what is no longer needed, since `gc` would say: {error}"));
+            None
+        }
+    }
 }
 
 /// The facts that nodes are set up from. `None` if there is no store yet, and so no node.
@@ -93,24 +165,93 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     args.name.as_deref().map(str::parse::<Reference>).transpose().map_err(|error| error.context("--name"))?;
     let keys = args.verify_key.iter().map(|path| trust::read_keys(path)).collect::<Result<Vec<_>>>()?;
     let options = Options { keys: keys.concat(), name: args.name, allow_older: args.allow_older };
-    let before = facts(&args.store.store);
-    let report = import::import(&args.store.store, &args.files, &options, console)?;
-    let node_changes = &node_changes(before, &args.store.store, console);
-    console.result(true, &WithNodes { result: &report, node_changes }, || {
-        let nodes = nodes_text(node_changes);
-        let blobs = count(report.settled.blobs, "new blob");
-        let bytes = size(report.settled.size);
-        let resumed = match report.settled.resumed {
-            0 => String::new(),
-            resumed => format!(", of which an interrupted run had brought {}", size(resumed)),
-        };
-        let needs = String::from_iter(report.needs.iter().map(|need| {
-            let before = need.before.map(|before| format!("; it had {before}")).unwrap_or_default();
-            format!("\nThe need `{}` now has {}{before}.", need.label, count(need.artifacts, "artifact"))
-        }));
-        let sources = String::from_iter(report.sources.iter().map(|source| format!("\nFrom {source}.")));
-        format!("{}; {blobs} ({bytes}{resumed}).{sources}{needs}{nodes}", text(&report.changes, "Imported"))
+    let store = &args.store.store;
+    let outcome = if args.dry_run {
+        store.surely(|| dry_run(store, &args.files, &options, console))?
+    } else {
+        outcome_of(store, || import::import(store, &args.files, &options, console), console)?
+    };
+    console.result(true, &outcome, || outcome_text(&outcome))
+}
+
+/// Runs an import into `store`, and looks at the store before and after.
+fn outcome_of(
+    store: &Store,
+    import: impl FnOnce() -> Result<import::Report>,
+    console: &Console,
+) -> Result<Outcome> {
+    let before = facts(store);
+    let report = import()?;
+    Ok(Outcome {
+        report,
+        dry_run: false,
+        node_changes: node_changes(before, store, console),
+        preflight: verdict(store),
+        no_longer_needed: None,
+        free_space: None,
     })
+}
+
+/// Imports into a stand-in for `store`.
+fn dry_run(store: &Store, files: &[PathBuf], options: &Options, console: &Console) -> Result<Outcome> {
+    let dry_run = Arc::new(DryRun::over(store)?);
+    let stand_in = &dry_run.store;
+    let outcome = outcome_of(stand_in, || import::import_dry(&dry_run, files, options, console), console)?;
+    let no_longer_needed = match outcome.preflight {
+        Some(_) => no_longer_needed(stand_in, console),
+        None => Some(Vec::new()),
+    };
+    if let Some(folder) = dry_run.unwritable_folder() {
+        console
+            .warn(&format!("the import itself must write to {}, which this user cannot", folder.display()));
+    }
+    Ok(Outcome { dry_run: true, no_longer_needed, free_space: dry_run.free_space, ..outcome })
+}
+
+fn outcome_text(outcome: &Outcome) -> String {
+    let report = &outcome.report;
+    let (verb, has, had) = match outcome.dry_run {
+        true => ("Would import", "would have", "has"),
+        false => ("Imported", "now has", "had"),
+    };
+    let changes = text(&report.changes, verb);
+    let blobs = count(report.settled.blobs, "new blob");
+    let mut bytes = size(report.settled.size);
+    if report.settled.resumed > 0 {
+        bytes += &format!(", of which an interrupted run had brought {}", size(report.settled.resumed));
+    }
+    let free = outcome.free_space.map(|free| format!(", with {} free", size(free))).unwrap_or_default();
+    let mut text = format!("{changes}; {blobs} ({bytes}){free}.");
+    for source in &report.sources {
+        text += &format!("\nFrom {source}.");
+    }
+    for need in &report.needs {
+        let before = need.before.map(|before| format!("; it {had} {before}")).unwrap_or_default();
+        text += &format!("\nThe need `{}` {has} {}{before}.", need.label, count(need.artifacts, "artifact"));
+    }
+    if let Some(unneeded) = outcome.no_longer_needed.as_ref().filter(|unneeded| !unneeded.is_empty()) {
+        text += "\nNo longer needed, so that `stowage gc --unlisted --imported` would drop it:";
+        for artifact in unneeded {
+            let build = if artifact.superseded { " (an earlier build)" } else { "" };
+            text += &format!("\n  {}{build}", artifact.name);
+        }
+    }
+    text += &nodes_text(&outcome.node_changes);
+    if let Some(verdict) = &outcome.preflight {
+        text += &verdict_text(verdict, outcome.dry_run);
+    }
+    if outcome.dry_run {
+        text += "\nThis was a dry run: the store is unchanged.";
+    }
+    text
+}
+
+fn verdict_text(verdict: &Verdict, is_dry_run: bool) -> String {
+    let (passes, fails) = if is_dry_run { ("would pass", "would FAIL") } else { ("passes", "FAILS") };
+    match verdict.ok {
+        true => format!("\n`stowage preflight --imported` {passes}."),
+        false => format!("\n`stowage preflight --imported` {fails}: {}", some_of(&verdict.problems, 5)),
+    }
 }
 
 /// A line for each changed name, and then the totals after `verb`.

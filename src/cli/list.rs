@@ -1,10 +1,14 @@
-//! `stowage list`: shows a store's artifacts as a table, names or a bill of materials. It also prints
+//! `stowage list`: shows a store's or a bundle's artifacts as a table, names or a bill of materials. It also prints
 //! `--inventory` and `--why`.
+
+use std::path::PathBuf;
 
 use serde_json::json;
 
 use super::console::{Console, table};
 use super::flags::{ChoiceFlags, StoreFlag};
+use super::verify::bundle::{self, KeyFlag};
+use crate::jobs::bundle::inspect;
 use crate::jobs::upkeep::cyclonedx;
 use crate::jobs::upkeep::inventory::Inventory;
 use crate::jobs::upkeep::listing::{ListedArtifact, Listing};
@@ -12,15 +16,18 @@ use crate::jobs::upkeep::why;
 use crate::needs::part;
 use crate::needs::patterns::Patterns;
 use crate::plan::want::Selection;
-use crate::store::Kind;
+use crate::store::{Artifact, Kind, Store};
 use crate::util::error::{Error, Result};
 use crate::util::wording::{count, join, size};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Only these names; `*` and `?` are wildcards
-    #[arg(value_name = "PATTERN")]
+    /// Only these names; `*` and `?` are wildcards. A bundle's file, or `-`, is shown in place of the store
+    #[arg(value_name = "PATTERN|BUNDLE")]
     patterns: Vec<String>,
+
+    #[command(flatten)]
+    keys: KeyFlag,
 
     #[command(flatten)]
     store: StoreFlag,
@@ -68,7 +75,13 @@ pub fn selection(choice: &ChoiceFlags) -> Result<Selection> {
     })
 }
 
-pub fn run(args: Args, console: &Console) -> Result<bool> {
+pub fn run(mut args: Args, console: &Console) -> Result<bool> {
+    let files = args.patterns.extract_if(.., |argument| inspect::is_meant(argument));
+    let bundles = bundle::or_store_file(files.map(PathBuf::from).collect(), &args.store.store);
+    if !bundles.is_empty() {
+        return run_on_bundle(&bundles, &args, console);
+    }
+    args.keys.refuse_without_bundle()?;
     let store = args.store.store.existing()?;
     if args.inventory {
         let inventory = Inventory::of(&store)?;
@@ -82,19 +95,59 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
             explanations.into_iter().map(|one| (one.json, one.line)).unzip();
         return console.result(true, &json!({"why": documents}), || lines.join("\n"));
     }
-    let artifacts = Patterns::new(&args.patterns)?.select(&store, store.index()?.artifacts)?;
-    let mut artifacts = part::filter(&store, artifacts, &selection(&args.choice)?)?;
-    artifacts.retain(|artifact| args.kind.is_empty() || args.kind.contains(&artifact.kind));
-    let listing = Listing::of(&store, artifacts);
+    let listing = Listing::of(&store, chosen(&store, store.index()?.artifacts, &args)?);
     match args.format {
         Format::Table => console.result(true, &listing, || text(&listing)),
-        Format::Names => console.result(true, &listing, || {
-            let current = listing.artifacts.iter().filter(|entry| !entry.superseded);
-            current.map(|entry| format!("{}\n", entry.name)).collect()
-        }),
+        Format::Names => console.result(true, &listing, || names(&listing)),
         // CycloneDX's schema allows no extra fields, so `--json` does not add `ok` or `warnings`.
         Format::Cyclonedx => console.print(&pretty(&cyclonedx::document(&listing))?).map(|()| true),
     }
+}
+
+/// Shows a bundle's artifacts. One is `whole` if it needs nothing of the bundle's base.
+fn run_on_bundle(paths: &[PathBuf], args: &Args, console: &Console) -> Result<bool> {
+    if args.inventory || args.why.is_some() {
+        return Err(Error::invalid("--inventory and --why are for a store, and not for a bundle"));
+    }
+    let opened = inspect::open(paths, &args.keys.read()?, console)?;
+    let mut artifacts = chosen(&opened.manifests, opened.index.artifacts.clone(), args)?;
+    Listing::sort(&mut artifacts);
+    let brought = Vec::from_iter(artifacts.iter().map(|artifact| opened.brings(artifact)));
+    let mut listing = Listing::of(&opened.manifests, artifacts);
+    for (entry, is_brought) in listing.artifacts.iter_mut().zip(brought) {
+        entry.whole = is_brought;
+    }
+    let summary = &opened.summary;
+    let document = json!({"bundle": summary, "artifacts": listing.artifacts, "size": listing.size});
+    match args.format {
+        Format::Table => console.result(true, &document, || {
+            let table = table_of(&listing.artifacts, "needs the base");
+            let total = count(listing.artifacts.len(), "artifact");
+            format!(
+                "{table}{total}\n{}\nIts layers were not read: `stowage verify` does that.",
+                bundle::text(summary)
+            )
+        }),
+        Format::Names => console.result(true, &document, || names(&listing)),
+        Format::Cyclonedx => {
+            let mut document = cyclonedx::document(&listing);
+            document["metadata"]["component"] = bundle::component(summary);
+            console.print(&pretty(&document)?).map(|()| true)
+        }
+    }
+}
+
+/// Those of `artifacts` that the patterns and flags choose.
+fn chosen(store: &Store, artifacts: Vec<Artifact>, args: &Args) -> Result<Vec<Artifact>> {
+    let artifacts = Patterns::new(&args.patterns)?.select(store, artifacts)?;
+    let mut artifacts = part::filter(store, artifacts, &selection(&args.choice)?)?;
+    artifacts.retain(|artifact| args.kind.is_empty() || args.kind.contains(&artifact.kind));
+    Ok(artifacts)
+}
+
+fn names(listing: &Listing) -> String {
+    let current = listing.artifacts.iter().filter(|entry| !entry.superseded);
+    current.map(|entry| format!("{}\n", entry.name)).collect()
 }
 
 fn pretty(document: &impl serde::Serialize) -> Result<String> {
@@ -109,9 +162,14 @@ fn text(listing: &Listing) -> String {
 
 /// A table of artifacts.
 pub fn entries(entries: &[ListedArtifact]) -> String {
+    table_of(entries, "incomplete")
+}
+
+/// `not_whole` is the note for an artifact that lacks a blob.
+fn table_of(entries: &[ListedArtifact], not_whole: &str) -> String {
     let row = |entry: &ListedArtifact| {
         let notes = [
-            (!entry.whole, "incomplete"),
+            (!entry.whole, not_whole),
             (entry.superseded, "superseded"),
             (entry.pushed, "pushed"),
             (!entry.accepted.is_empty(), "mismatch accepted"),

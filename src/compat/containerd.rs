@@ -146,10 +146,13 @@ impl NodeArchive {
     }
 }
 
+/// Whether a blob is a layer of an image's file system.
+pub fn is_file_system(layer: &Descriptor) -> bool {
+    LAYER_TYPES.iter().any(|start| layer.media_type.starts_with(start))
+}
+
 /// The manifests of an image that have a file system. An artifact that is only stored like an image has none.
 fn runnable_platforms(store: &Store, image: &Artifact) -> Result<Vec<Manifest>> {
-    let is_file_system =
-        |layer: &Descriptor| LAYER_TYPES.iter().any(|start| layer.media_type.starts_with(start));
     let mut platforms = Vec::new();
     for slot in image.slots.iter().filter(|slot| slot.manifest.attests().is_none()) {
         let manifest = store.manifest(&slot.manifest.digest)?;

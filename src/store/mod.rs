@@ -12,6 +12,7 @@ pub mod claims;
 mod commit;
 mod committed;
 mod compose;
+pub mod dry_run;
 pub mod git_refs;
 mod graph;
 pub mod hashing;

@@ -4,11 +4,14 @@
 //! Blobs for a bucket go there in batches, so those of a large import that is refused stay until `gc`.
 
 use std::collections::{HashMap, HashSet};
+use std::path::Path;
+use std::sync::Arc;
 
 use bytes::Bytes;
 
 use super::backend::{Lock, Turn};
-use super::{Ingest, Link, StateBlobs, Store, Writer};
+use super::dry_run::{BlobOrigin, DryRun};
+use super::{Ingest, Link, StateBlobs, Store, Writer, hashing};
 use crate::model::digest::Digest;
 use crate::model::manifest::{MAX_SIZE, Manifest};
 use crate::util::error::{Code, Error, Result};
@@ -31,6 +34,8 @@ pub struct Staging {
     good: HashMap<Digest, u64>,
     /// The blobs in `good` that an earlier run left.
     resumed: HashSet<Digest>,
+    /// The total size of all blobs that were resumed.
+    resumed_size: u64,
     /// The total size of the blobs in `good`.
     size: u64,
     in_memory: u64,
@@ -41,6 +46,9 @@ pub struct Staging {
     settled: Settled,
     /// A store or layout that is being imported, to read from before its blobs are copied.
     pub source: Option<Store>,
+    dry_run: Option<Arc<DryRun>>,
+    /// Blobs that nothing reads again once they are hashed, so that a dry run need not keep them.
+    pub never_read: HashSet<Digest>,
     _turn: Box<dyn Turn>,
 }
 
@@ -55,13 +63,17 @@ pub struct Settled {
 }
 
 impl Staging {
-    /// Opens the store for an import, after waiting for any other import to end.
-    pub fn open(store: &Store, reporter: &dyn Reporter) -> Result<Self> {
+    /// Opens the store for an import, after waiting for any other import to end. In a dry run, `store` is
+    /// the stand-in.
+    pub fn open(store: &Store, dry_run: Option<Arc<DryRun>>, reporter: &dyn Reporter) -> Result<Self> {
         let writer = Writer::open(store, reporter)?;
         let turn = writer
             .backend
             .lock(Lock::Import, &|| reporter.note(&format!("waiting for another import into {store}")))?;
-        let waiting = Store::at(&writer.folder.import());
+        let waiting = match &dry_run {
+            Some(dry_run) => dry_run.waiting.clone(),
+            None => Store::at(&writer.folder.import()),
+        };
         writer.folder.create_dir(&waiting.folder.blobs())?;
         let has_leftovers = waiting.backend.has_blobs()?;
         let has_blobs = writer.backend.has_blobs()?;
@@ -70,12 +82,15 @@ impl Staging {
             waiting,
             good: Default::default(),
             resumed: Default::default(),
+            resumed_size: 0,
             size: Default::default(),
             in_memory: Default::default(),
             has_leftovers,
             has_blobs,
             settled: Default::default(),
             source: None,
+            dry_run,
+            never_read: HashSet::new(),
             _turn: turn,
         })
     }
@@ -137,8 +152,26 @@ impl Staging {
         let (all, largest) =
             needed.fold((0u64, 0), |(all, largest), size| (all.saturating_add(size), size.max(largest)));
         // For a bucket, the local disk holds only one batch and the blob that is being written.
-        let most = if self.writer.is_remote() { largest.saturating_add(UPLOAD_FROM) } else { all };
-        crate::util::fs::need_space(&self.writer.folder.root, all.min(most))
+        let most = if self.is_for_bucket() { largest.saturating_add(UPLOAD_FROM) } else { all };
+        self.need_space(all.min(most))
+    }
+
+    fn is_for_bucket(&self) -> bool {
+        self.dry_run.as_ref().map_or(self.writer.is_remote(), |dry_run| dry_run.is_remote())
+    }
+
+    /// The folder on whose disk a real import's blobs wait.
+    fn root(&self) -> &Path {
+        self.dry_run.as_ref().map_or(self.writer.folder.root.as_path(), |dry_run| dry_run.root())
+    }
+
+    /// Fails unless that disk can take `needed` more bytes. A dry run counts what it would have written.
+    fn need_space(&self, needed: u64) -> Result<()> {
+        let Some(dry_run) = &self.dry_run else { return crate::util::fs::need_space(self.root(), needed) };
+        let written = self.size.saturating_sub(self.resumed_size);
+        let on_disk = if dry_run.is_remote() { written.min(UPLOAD_FROM) } else { written };
+        let free = dry_run.free_space.map(|free| free.saturating_sub(on_disk));
+        crate::util::fs::need_space_among(free, self.root(), needed)
     }
 
     /// The size of a blob that an interrupted import left waiting, if there is one.
@@ -157,6 +190,7 @@ impl Staging {
         if whole {
             self.accept(*digest, size);
             self.resumed.insert(*digest);
+            self.resumed_size += size;
         }
         whole
     }
@@ -166,6 +200,7 @@ impl Staging {
         &mut self,
         expected: Option<Digest>,
         size: u64,
+        origin: BlobOrigin<'_>,
         mut read: impl FnMut(&mut [u8]) -> Result<()>,
     ) -> Result<Digest> {
         if self.writer.is_remote() && self.size > UPLOAD_FROM {
@@ -183,12 +218,24 @@ impl Staging {
             }
             return Ok(found);
         }
-        let root = &self.writer.folder.root;
-        crate::util::fs::need_space(root, size).map_err(|_| {
+        let root = self.root();
+        self.need_space(size).map_err(|_| {
             let needed = crate::util::wording::size(self.size.saturating_add(size));
             Error::failed(format!("not enough space in {}: at least {needed} is needed", root.display()))
                 .hint("free as much as the whole archive unpacks to, and run again; the store is unchanged")
         })?;
+        if let Some(dry_run) = self.dry_run.clone() {
+            let is_never_read = expected.is_some_and(|digest| self.never_read.contains(&digest));
+            if is_never_read || !matches!(origin, BlobOrigin::Stream) {
+                let found = hashing(size, read)?;
+                if expected.is_none_or(|expected| expected == found) {
+                    dry_run.leave_at(origin, &found, size);
+                    self.accept(found, size);
+                }
+                return Ok(found);
+            }
+            dry_run.need_scratch(size)?;
+        }
         let ingest = self.start(&expected.unwrap_or(Digest::ZERO))?;
         ingest.fill(size, read)?;
         let found = ingest.digest();
@@ -208,7 +255,20 @@ impl Staging {
     /// Puts a written blob among the waiting ones, if it has this digest. It counts only after
     /// [`Staging::accept`].
     pub fn park(&self, blob: Ingest, digest: &Digest) -> Result<bool> {
-        if blob.digest() == *digest { blob.park(&self.waiting.folder).map(|()| true) } else { Ok(false) }
+        if blob.digest() != *digest {
+            return Ok(false);
+        }
+        match &self.dry_run {
+            None => blob.park(&self.waiting.folder)?,
+            Some(dry_run) if self.never_read.contains(digest) => {
+                dry_run.leave_at(BlobOrigin::Stream, digest, blob.length());
+            }
+            Some(dry_run) => {
+                blob.park(&self.waiting.folder)?;
+                dry_run.keep_parked(digest);
+            }
+        }
+        Ok(true)
     }
 
     pub fn accept(&mut self, digest: Digest, size: u64) {

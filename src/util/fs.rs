@@ -84,7 +84,12 @@ pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send
 
 /// Fails unless the disk that holds `dir` can take `needed` more bytes.
 pub fn need_space(dir: &Path, needed: u64) -> Result<()> {
-    match free_space(dir).filter(|free| *free < needed) {
+    need_space_among(free_space(dir), dir, needed)
+}
+
+/// Like [`need_space`], for a disk on which `free` bytes are taken to be free.
+pub fn need_space_among(free: Option<u64>, dir: &Path, needed: u64) -> Result<()> {
+    match free.filter(|free| *free < needed) {
         Some(free) => Err(Error::failed(format!(
             "not enough space in {}: {} is needed, and {} is free",
             dir.display(),

@@ -50,7 +50,9 @@ pub struct Archive {
     /// The zero bytes that follow that entry.
     padding: u64,
     /// How many headers have been read.
-    headers: u64,
+    pub headers: u64,
+    /// The header of the current entry, as it is in the tar.
+    pub last_header: [u8; BLOCK as usize],
     /// Whether the tar was read to its end, and ended with both of its empty blocks.
     pub complete: bool,
 }
@@ -65,7 +67,8 @@ struct Extended {
 
 impl Archive {
     pub fn new(input: Input) -> Self {
-        Self { input, current: String::new(), left: 0, padding: 0, headers: 0, complete: false }
+        let last_header = [0; BLOCK as usize];
+        Self { input, current: String::new(), left: 0, padding: 0, headers: 0, last_header, complete: false }
     }
 
     /// Moves to the next file or link, skipping the unread rest of the current one.
@@ -107,6 +110,7 @@ impl Archive {
             };
             let size = if link.is_some() { 0 } else { size.unwrap_or(stated) };
             self.current = excerpt(&clean, 200);
+            self.last_header = block;
             self.left = size;
             self.padding = padding(size);
             return Ok(Some(TarEntry { name: clean, size, link }));

@@ -9,7 +9,7 @@ use super::header::Contents;
 use crate::kinds;
 use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, MAX_CONFIG_SIZE, Manifest};
-use crate::model::platform::Platform;
+use crate::model::platform::{Arch, Platform};
 use crate::store::reach;
 use crate::store::staging::{COPY_AGAIN, Staging};
 use crate::store::{Artifact, Blob, Graph, Index, Slot};
@@ -75,12 +75,39 @@ pub fn whole(staging: &Staging, contents: &Contents, early: bool) -> Result<Vec<
     })
 }
 
+/// What checking a record reads of its blobs.
+pub trait RecordBlobs {
+    fn manifest(&self, digest: &Digest) -> Result<Manifest>;
+
+    /// The architecture that an image's config names, if any.
+    fn arch_of_config(&self, digest: &Digest) -> Result<Option<Arch>>;
+}
+
+impl RecordBlobs for Staging {
+    fn manifest(&self, digest: &Digest) -> Result<Manifest> {
+        Staging::manifest(self, digest)
+    }
+
+    fn arch_of_config(&self, digest: &Digest) -> Result<Option<Arch>> {
+        let platform = Platform::of_config(&self.read(digest, MAX_CONFIG_SIZE)?).ok();
+        Ok(platform.and_then(|platform| platform.arch()))
+    }
+}
+
 /// Checks that an artifact's record is well formed and agrees with its blobs, which must all be present.
-pub fn record(staging: &Staging, artifact: &Artifact) -> Result<()> {
-    names(artifact).and_then(|()| content(staging, artifact)).map_err(|error| {
-        Error::failed(format!("the record of `{}` is false: {}", excerpt(&artifact.name, 200), error.message))
-            .hint("stowage writes no such record, so do not trust its source; the store is unchanged")
-    })
+pub fn record(blobs: &dyn RecordBlobs, artifact: &Artifact) -> Result<()> {
+    record_names(artifact)?;
+    content(blobs, artifact).map_err(|error| false_record(artifact, &error))
+}
+
+/// The part of [`record`] that needs no blob.
+pub fn record_names(artifact: &Artifact) -> Result<()> {
+    names(artifact).map_err(|error| false_record(artifact, &error))
+}
+
+fn false_record(artifact: &Artifact, error: &Error) -> Error {
+    Error::failed(format!("the record of `{}` is false: {}", excerpt(&artifact.name, 200), error.message))
+        .hint("stowage writes no such record, so do not trust its source; the store is unchanged")
 }
 
 /// Fails with the message `otherwise` unless `condition` holds.
@@ -98,8 +125,8 @@ fn names(artifact: &Artifact) -> Result<()> {
 }
 
 /// Checks the record's payload, platforms, tag and subject against its manifests.
-fn content(staging: &Staging, artifact: &Artifact) -> Result<()> {
-    let read = |blob: &Descriptor| staging.manifest(&blob.digest);
+fn content(blobs: &dyn RecordBlobs, artifact: &Artifact) -> Result<()> {
+    let read = |blob: &Descriptor| blobs.manifest(&blob.digest);
     let same = |left: &Descriptor, right: &Descriptor| (left.digest, left.size) == (right.digest, right.size);
     let root = read(&artifact.root)?;
     need(
@@ -136,7 +163,7 @@ fn content(staging: &Staging, artifact: &Artifact) -> Result<()> {
         // The platform that a client stated when it pushed is trusted, here as in `serve`. So is one that
         // `download` accepted because of the image's programs, although its config names another.
         need(
-            artifact.pushed || artifact.overrules_config(&slot.manifest) || runs_as_stated(staging, slot)?,
+            artifact.pushed || artifact.overrules_config(&slot.manifest) || runs_as_stated(blobs, slot)?,
             "a platform's config is of another architecture",
         )?;
     }
@@ -164,10 +191,9 @@ fn content(staging: &Staging, artifact: &Artifact) -> Result<()> {
 }
 
 /// Whether an image's config names the architecture that its slot states. True if either names none.
-fn runs_as_stated(staging: &Staging, slot: &Slot) -> Result<bool> {
-    let manifest = staging.manifest(&slot.manifest.digest)?;
+fn runs_as_stated(blobs: &dyn RecordBlobs, slot: &Slot) -> Result<bool> {
+    let manifest = blobs.manifest(&slot.manifest.digest)?;
     let Some(stated) = slot.manifest.arch() else { return Ok(true) };
     let Some(config) = manifest.config.as_ref().filter(|_| manifest.is_image()) else { return Ok(true) };
-    let platform = Platform::of_config(&staging.read(&config.digest, MAX_CONFIG_SIZE)?).ok();
-    Ok(platform.and_then(|platform| platform.arch()).is_none_or(|found| found == stated))
+    Ok(blobs.arch_of_config(&config.digest)?.is_none_or(|found| found == stated))
 }

@@ -27,7 +27,8 @@ pub const INDEX: &str = "index.json";
 /// The index of the artifacts that `index.json` leaves out: in a delta those that bring no blob, and in a node
 /// archive all.
 pub const BASE: &str = "stowage-base.json.gz";
-const NAMES: [&str; 7] = [LAYOUT, PARTS, HEADER, SIGNATURE, INDEX, BASE, DOCKER_SAVE_LISTING];
+/// The files that a bundle may have ahead of its blobs.
+pub const NAMES: [&str; 7] = [LAYOUT, PARTS, HEADER, SIGNATURE, INDEX, BASE, DOCKER_SAVE_LISTING];
 
 /// The annotation of `index.json` that holds a [`Claim`]. An older stowage ignores it.
 pub const CLAIM: &str = "io.stowage.need";

@@ -6,6 +6,7 @@
 use std::collections::HashSet;
 use std::io::Read;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::Serialize;
 
@@ -25,6 +26,7 @@ use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, MAX_SIZE};
 use crate::needs::imported::{Need, Taken};
 use crate::store::changes::Changes;
+use crate::store::dry_run::{BlobOrigin, DryRun};
 use crate::store::staging::{COPY_AGAIN, Settled, Staging};
 use crate::store::trust::Trust;
 use crate::store::{ALSO_PUSHED, Artifact, Blob, Cause, Index, Store, history};
@@ -54,7 +56,17 @@ pub fn import(
     options: &Options,
     reporter: &dyn Reporter,
 ) -> Result<Report> {
-    import_sources(store, &input::sources(paths)?, options, reporter)
+    import_sources(store, None, &input::sources(paths)?, options, reporter)
+}
+
+/// Like [`import`], into the stand-in of a dry run.
+pub fn import_dry(
+    dry_run: &Arc<DryRun>,
+    paths: &[PathBuf],
+    options: &Options,
+    reporter: &dyn Reporter,
+) -> Result<Report> {
+    import_sources(&dry_run.store, Some(dry_run.clone()), &input::sources(paths)?, options, reporter)
 }
 
 /// Like [`import`], from a store that is open already.
@@ -65,11 +77,18 @@ pub fn import_store(
     options: &Options,
     reporter: &dyn Reporter,
 ) -> Result<Report> {
-    import_sources(store, &[ImportSource::Store(other.to_string().into(), other.clone())], options, reporter)
+    import_sources(
+        store,
+        None,
+        &[ImportSource::Store(other.to_string().into(), other.clone())],
+        options,
+        reporter,
+    )
 }
 
 fn import_sources(
     store: &Store,
+    dry_run: Option<Arc<DryRun>>,
     sources: &[ImportSource],
     options: &Options,
     reporter: &dyn Reporter,
@@ -77,11 +96,13 @@ fn import_sources(
     // An index that cannot be read yet is restored or reported once the store is opened for writing.
     let state = store.stated().unwrap_or_default();
     let admission = Admission { trust: Trust::read(&state, store)?, given: &options.keys };
-    let mut importer = Importer { store, options, reporter, admission, staging: None };
+    let mut importer =
+        Importer { store, dry_run, is_at_last_source: false, options, reporter, admission, staging: None };
     let mut batches = Vec::new();
     let mut needed = Vec::new();
     let mut cause = Cause::command("import");
-    for source in sources {
+    for (position, source) in sources.iter().enumerate() {
+        importer.is_at_last_source = position + 1 == sources.len();
         let mut load = || importer.load(source, sources.len() == 1);
         let loaded = match source {
             // `surely` fails if a request to the other store's bucket failed, so that an outage is not taken
@@ -201,7 +222,7 @@ impl Importer<'_> {
         if let Some(folder) = staging.source.take() {
             copy_folder(staging, &folder, &contents, &blobs, reporter)?;
         }
-        let check = |artifact: &Artifact| check::record(staging, artifact);
+        let check = |artifact: &Artifact| check::record(&*staging, artifact);
         crate::util::sync::try_map(&contents.index.artifacts, staging.writer.readers(), check)?;
         let Contents { index: Index { artifacts, .. }, claim, .. } = contents;
         let name = source.name();
@@ -258,7 +279,7 @@ fn copy_folder(
             continue;
         }
         let mut blob = folder.open_blob(&digest)?;
-        let found = staging.receive(Some(digest), size, |buffer| {
+        let found = staging.receive(Some(digest), size, BlobOrigin::Store(folder), |buffer| {
             meter.advance(buffer.len() as u64);
             blob.read_exact(buffer).map_err(|cause| folder.unreadable(&digest, cause))
         })?;

@@ -1,7 +1,10 @@
 //! The options and state that the steps of one import share. The steps are in `import` and `unpack`.
 
+use std::sync::Arc;
+
 use super::admission::Admission;
 use super::header::{Contents, HeaderFiles};
+use crate::store::dry_run::DryRun;
 use crate::store::trust::TrustedKey;
 use crate::store::{Staging, Store};
 use crate::util::error::Result;
@@ -20,6 +23,10 @@ pub struct Options {
 /// One import in progress.
 pub struct Importer<'a> {
     pub store: &'a Store,
+    /// Set if `store` is this dry run's stand-in.
+    pub dry_run: Option<Arc<DryRun>>,
+    /// Whether no source follows the one that is being read.
+    pub is_at_last_source: bool,
     pub options: &'a Options,
     pub reporter: &'a dyn Reporter,
     /// The keys as they were when the import began. They refuse a source early, and the commit checks again.
@@ -37,7 +44,10 @@ impl Importer<'_> {
     }
 
     pub fn staging(&mut self) -> Result<&mut Staging> {
-        let staging = self.staging.take().map_or_else(|| Staging::open(self.store, self.reporter), Ok)?;
+        let staging = match self.staging.take() {
+            Some(staging) => staging,
+            None => Staging::open(self.store, self.dry_run.clone(), self.reporter)?,
+        };
         Ok(self.staging.insert(staging))
     }
 }

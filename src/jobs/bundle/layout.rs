@@ -41,22 +41,26 @@ impl LayoutEntry {
         BLOCK + self.size() + padding(self.size())
     }
 
-    /// The entry's tar header. It has no time and no owner, so that equal content gives equal bundles.
     fn header(&self) -> Result<tar::Header> {
         let name = match self {
             Self::File(name, _) => (*name).to_owned(),
             Self::Blob(digest, _) | Self::Patch(digest, ..) => format!("blobs/sha256/{}", digest.hex()),
         };
-        let mut header = tar::Header::new_gnu();
-        header.set_path(&name).map_err(|cause| Error::failed(format!("cannot name {name}: {cause}")))?;
-        header.set_entry_type(tar::EntryType::Regular);
-        header.set_size(self.size());
-        header.set_mode(0o644);
-        header.set_uid(0);
-        header.set_gid(0);
-        header.set_cksum();
-        Ok(header)
+        tar_header(&name, self.size())
     }
+}
+
+/// A file's header in a bundle. It has no time and no owner, so that equal content gives equal bundles.
+pub fn tar_header(name: &str, size: u64) -> Result<tar::Header> {
+    let mut header = tar::Header::new_gnu();
+    header.set_path(name).map_err(|cause| Error::failed(format!("cannot name {name}: {cause}")))?;
+    header.set_entry_type(tar::EntryType::Regular);
+    header.set_size(size);
+    header.set_mode(0o644);
+    header.set_uid(0);
+    header.set_gid(0);
+    header.set_cksum();
+    Ok(header)
 }
 
 /// A bundle that is laid out but not yet written.

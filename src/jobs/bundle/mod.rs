@@ -4,7 +4,8 @@
 //! `export` writes one: `layout` plans the tar, `bases` and `patcher` make patches, and `output` writes the
 //! files. `import` reads one: `input` finds the sources, `unpack` stages the blobs, `rebuild` applies
 //! patches, `check` validates the index, `admission` checks the signature against the keys that `trust` keeps,
-//! `older` finds the names that would go back, and `settle` commits.
+//! `older` finds the names that would go back, and `settle` commits. `inspect` lists and verifies a bundle
+//! with no store, and reads its tar through `strict`.
 //!
 //! The *far side* is the store that will import a bundle. A *delta* is a bundle without the blobs that the
 //! far side has already.
@@ -21,6 +22,7 @@ mod header;
 pub mod import;
 pub mod importer;
 mod input;
+pub mod inspect;
 mod layout;
 pub mod listed;
 mod older;
@@ -34,6 +36,7 @@ mod sign;
 mod spool;
 mod store_copy;
 mod stream;
+mod strict;
 pub mod trust;
 mod unpack;
 

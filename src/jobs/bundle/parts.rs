@@ -107,6 +107,15 @@ impl Table {
         table.map(Some).ok_or_else(|| named(header::corrupt(header::PARTS)))
     }
 
+    /// Whether `bytes` are a table as `export` writes it, with nothing added.
+    pub fn has_exact_form(bytes: &[u8]) -> bool {
+        let Ok(table) = serde_json::from_slice::<Self>(bytes) else { return false };
+        let is_hash = |half: &String| half.len() == 12 && half.bytes().all(|byte| byte.is_ascii_hexdigit());
+        table.count() <= MAX_PARTS
+            && table.fingerprints.iter().flatten().all(is_hash)
+            && serde_json::to_vec(&table).is_ok_and(|again| again == bytes)
+    }
+
     /// The number of parts, including the first.
     pub fn count(&self) -> u64 {
         self.fingerprints.len() as u64 + 1

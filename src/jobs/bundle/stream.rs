@@ -6,6 +6,7 @@ use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
+use crate::store::dry_run::{BlobOrigin, FileRange};
 use crate::util::wording::some_of;
 
 /// A regular file: a whole archive, or a part of one.
@@ -46,6 +47,23 @@ impl Input {
             Bytes::Pieces(_, ends, _) => ends.last().copied(),
             Bytes::Stream(_) => None,
         }
+    }
+
+    /// Where the next `length` bytes can be read again.
+    pub fn origin(&self, length: u64) -> BlobOrigin<'static> {
+        let Bytes::Pieces(pieces, ends, _) = &self.bytes else { return BlobOrigin::Stream };
+        let last = self.position.saturating_add(length);
+        let first = ends.partition_point(|end| *end <= self.position);
+        let mut ranges = Vec::new();
+        for (piece, end) in pieces[first..].iter().zip(&ends[first..]) {
+            let start = end - piece.length;
+            if start >= last {
+                break;
+            }
+            let range = self.position.saturating_sub(start)..last.min(*end) - start;
+            ranges.push(FileRange { path: piece.path.clone(), range });
+        }
+        BlobOrigin::Files(ranges)
     }
 
     /// Passes over bytes, without reading them if it can.

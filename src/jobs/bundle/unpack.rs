@@ -9,10 +9,12 @@ use super::header::{self, Contents, HeaderFiles};
 use super::importer::Importer;
 use super::input::ImportSource;
 use super::rebuild;
+use crate::compat::containerd::is_file_system;
 use crate::compat::docker_save::{DOCKER_SAVE_LISTING, Files};
 use crate::model::digest::Digest;
-use crate::store::hashing;
+use crate::model::manifest::MAX_SIZE;
 use crate::store::staging::COPY_AGAIN;
+use crate::store::{Blob, hashing};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Meter;
 use crate::util::wording::excerpt;
@@ -22,6 +24,17 @@ pub fn blob_name(entry: &str) -> Option<Digest> {
     let (folder, hex) = entry.rsplit_once('/')?;
     let in_blobs = folder == "blobs/sha256" || folder.ends_with("/blobs/sha256");
     Digest::from_hex(hex).ok().filter(|_| in_blobs)
+}
+
+/// The large layers among a bundle's `blobs`. Neither an import nor the checks of a need look inside them.
+fn layers_never_read(contents: &Contents, blobs: &[Blob]) -> HashSet<Digest> {
+    let blobs = blobs.iter().map(|blob| &blob.descriptor);
+    let layers = blobs.filter(|blob| blob.size > MAX_SIZE && is_file_system(blob));
+    let mut layers = HashSet::from_iter(layers.map(|layer| layer.digest));
+    for payload in contents.index.artifacts.iter().filter_map(|artifact| artifact.payload.as_ref()) {
+        layers.remove(&payload.digest);
+    }
+    layers
 }
 
 /// What an archive held, once its blobs are staged.
@@ -151,9 +164,14 @@ impl Unpacking<'_, '_> {
         if let Some(contents) = self.contents.as_ref().filter(|_| manifest && self.awaited_manifests == 0)
             && self.faults.is_empty()
         {
+            let is_last = self.importer.is_at_last_source;
             let staging = self.importer.staging()?;
             rebuild::check_bases(staging, contents, false)?;
-            check::whole(staging, contents, true)?;
+            let blobs = check::whole(staging, contents, true)?;
+            // Any blob of an earlier source may be the base of a later one's patch.
+            if is_last {
+                staging.never_read = layers_never_read(contents, &blobs);
+            }
         }
         Ok(self.awaited_manifests == 0 && !self.faults.is_empty())
     }
@@ -168,7 +186,8 @@ impl Unpacking<'_, '_> {
         // Any other file may be a config or a layer of `docker save`, and is staged under the digest that it
         // turns out to have. A store's working folder `.stowage` holds neither.
         } else if !entry.name.split('/').any(|segment| segment == ".stowage") {
-            let digest = self.importer.staging()?.receive(None, entry.size, |buffer| {
+            let origin = self.archive.input.origin(entry.size);
+            let digest = self.importer.staging()?.receive(None, entry.size, origin, |buffer| {
                 self.meter.advance(buffer.len() as u64);
                 self.archive.read(buffer)
             })?;
@@ -186,12 +205,13 @@ impl Unpacking<'_, '_> {
             self.meter.advance(size);
             return Ok(());
         }
+        let origin = self.archive.input.origin(size);
         let read = |buffer: &mut [u8]| {
             self.meter.advance(buffer.len() as u64);
             self.archive.read(buffer)
         };
         let found = if staging.wants(&digest, size) {
-            staging.receive(Some(digest), size, read)?
+            staging.receive(Some(digest), size, origin, read)?
         } else {
             hashing(size, read)?
         };

@@ -67,11 +67,16 @@ pub struct PlatformEntry {
 }
 
 impl Listing {
-    /// Describes `artifacts`, and checks that the store has their blobs.
-    pub fn of(store: &Store, mut artifacts: Vec<Artifact>) -> Self {
+    /// Puts artifacts in the order that a listing has.
+    pub fn sort(artifacts: &mut [Artifact]) {
         artifacts.sort_by(|left, right| {
             (left.kind, &left.name, left.superseded).cmp(&(right.kind, &right.name, right.superseded))
         });
+    }
+
+    /// Describes `artifacts`, and checks that the store has their blobs.
+    pub fn of(store: &Store, mut artifacts: Vec<Artifact>) -> Self {
+        Self::sort(&mut artifacts);
         let mut sizes = HashMap::new();
         let imports = if artifacts.is_empty() { Default::default() } else { store.imports() };
         let looked_at = sync::map(&artifacts, sync::cores(), |artifact| {

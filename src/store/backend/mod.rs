@@ -2,6 +2,7 @@
 
 pub mod folder;
 mod local;
+pub mod overlay;
 pub mod s3;
 
 use std::collections::{BTreeMap, HashSet};

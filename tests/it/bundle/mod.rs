@@ -3,8 +3,10 @@
 pub mod archives;
 mod by_kind;
 mod deltas;
+mod dry_run;
 pub mod fixture;
 mod history;
+mod inspect;
 mod needs;
 mod older;
 mod patches;

@@ -1,13 +1,26 @@
-//! `stowage verify`: the flags and output of `jobs::upkeep::verify`, which hashes every blob of a store.
+//! `stowage verify`: the flags and output of `jobs::upkeep::verify`, which hashes every blob of a store, and
+//! of `jobs::bundle::inspect`, which does so for bundles.
+
+pub mod bundle;
+
+use std::path::PathBuf;
 
 use super::console::Console;
 use super::flags::StoreFlag;
 use crate::jobs::upkeep::verify::{self, Reason, Report};
-use crate::util::error::Result;
+use crate::util::error::{Error, Result};
 use crate::util::wording::{count, size};
+use bundle::KeyFlag;
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// Check these bundles or their parts, in place of a store; `-` is standard input
+    #[arg(value_name = "BUNDLE")]
+    bundles: Vec<PathBuf>,
+
+    #[command(flatten)]
+    keys: KeyFlag,
+
     #[command(flatten)]
     store: StoreFlag,
 
@@ -19,6 +32,14 @@ pub struct Args {
 /// Verifies the store. With `--repair`, it first restores a lost index, and afterwards sets the bad blobs
 /// aside.
 pub fn run(args: Args, console: &Console) -> Result<bool> {
+    let bundles = bundle::or_store_file(args.bundles, &args.store.store);
+    if !bundles.is_empty() {
+        if args.repair {
+            return Err(Error::invalid("--repair is for a store").hint("copy a damaged bundle again"));
+        }
+        return bundle::verify(&bundles, &args.keys, console);
+    }
+    args.keys.refuse_without_bundle()?;
     if args.repair {
         args.store.store.repair_index(console)?;
     }
