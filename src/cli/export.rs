@@ -40,7 +40,7 @@ pub struct Args {
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     split: Option<u64>,
 
-    /// Leave out what this earlier bundle, inventory or store has; repeatable
+    /// Leave out what this report, earlier bundle, inventory or store has; repeatable
     #[arg(long, value_name = "X")]
     since: Vec<PathBuf>,
 
@@ -129,6 +129,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     let selection = super::list::selection(&args.choice)?;
     let store = args.store.store.existing()?;
     let listed = args.listed.then(|| args.listed(&store, console)).transpose()?;
+    let is_listed = listed.is_some();
     let options = Options {
         output,
         patterns: args.patterns,
@@ -149,13 +150,13 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     }
     // The bundle has gone to stdout, so the summary goes to stderr.
     if piped || options.output == Path::new("/dev/stdout") {
-        console.note(&text(&report));
+        console.note(&text(&report, is_listed));
         return Ok(true);
     }
-    console.result(true, &report, || text(&report))
+    console.result(true, &report, || text(&report, is_listed))
 }
 
-fn text(report: &Report) -> String {
+fn text(report: &Report, is_listed: bool) -> String {
     let verb = if report.dry_run { "Would export" } else { "Exported" };
     let new = if report.left_out_size > 0 { " with new blobs" } else { "" };
     let mut line = format!("{verb} {}{new} ({})", count(report.artifacts, "artifact"), size(report.size));
@@ -176,5 +177,9 @@ fn text(report: &Report) -> String {
         line +=
             &format!("; patching {} saves {}", count(report.patched, "blob"), size(report.patch_saved_size));
     }
-    line + "." + &report.digest.map(|digest| format!("\nIts digest is {digest}.")).unwrap_or_default()
+    line += ".";
+    line.extend(report.digest.map(|digest| format!("\nIts digest is {digest}.")));
+    let offer = if is_listed { "the lists" } else { "the store" };
+    line.extend(report.reports.iter().map(|gaps| super::site_gaps::text(gaps, offer)));
+    line
 }

@@ -29,9 +29,11 @@ mod progress;
 mod push;
 mod record;
 mod remove;
+mod report;
 mod scan;
 mod schema;
 mod serve;
+mod site_gaps;
 mod summary;
 mod trust;
 mod verbose;
@@ -102,6 +104,8 @@ enum Command {
     Export(export::Args),
     /// Add bundles, stores, OCI layouts or `docker save` archives to a store
     Import(import::Args),
+    /// Write the file that a site carries out: what it holds, needs, runs and has missed
+    Report(report::Args),
     /// Add, list or remove the keys whose bundles a store takes
     Trust(trust::Args),
     /// Copy the store's images and charts into another registry
@@ -140,6 +144,7 @@ impl Command {
             Self::Remove(args) => remove::run(args, console),
             Self::Export(args) => export::run(args, console),
             Self::Import(args) => import::run(args, console),
+            Self::Report(args) => report::run(args, console),
             Self::Trust(args) => trust::run(args, console),
             Self::Push(args) => push::run(args, console),
             Self::NodeConfig(args) => node_config::run(args, console),

@@ -10,6 +10,7 @@ pub mod node_config;
 pub mod preflight;
 pub mod push;
 pub mod record;
+pub mod report;
 pub mod scan;
 pub mod serve;
 #[cfg(test)]

@@ -24,16 +24,19 @@ pub struct Candidate {
     pub bases: Vec<Descriptor>,
 }
 
-/// The leaf blobs (all but manifests) of an artifact, for each of its platforms.
-fn builds(store: &Store, artifact: &Artifact) -> Vec<(Option<Arch>, Vec<Descriptor>)> {
+/// For each platform of an artifact: its architecture, its manifest, and its leaf blobs (all but manifests).
+fn builds(store: &Store, artifact: &Artifact) -> Vec<(Option<Arch>, Digest, Vec<Descriptor>)> {
     let leaves = |root| {
         Vec::from_iter(
             store.walk([root]).blobs.into_iter().filter(|blob| !blob.walked).map(|blob| blob.descriptor),
         )
     };
     match &artifact.slots[..] {
-        [] => vec![(None, leaves(&artifact.root))],
-        slots => slots.iter().map(|slot| (slot.manifest.arch(), leaves(&slot.manifest))).collect(),
+        [] => vec![(None, artifact.root.digest, leaves(&artifact.root))],
+        slots => slots
+            .iter()
+            .map(|slot| (slot.manifest.arch(), slot.manifest.digest, leaves(&slot.manifest)))
+            .collect(),
     }
 }
 
@@ -62,17 +65,17 @@ pub fn choose(
             |blob: &Descriptor| far.contains(&blob.digest) && blob.size >= MIN_SIZE / 2 && store.has(blob);
         let mut earlier = Vec::new();
         for artifact in all {
-            for (arch, mut blobs) in builds(store, artifact) {
+            for (arch, manifest, mut blobs) in builds(store, artifact) {
                 blobs.retain(is_base);
                 // A build that only shares a layer with the far side is a poorer guess at the earlier
                 // version.
-                let is_whole = artifact.roots().all(|root| far.contains(&root.digest));
+                let is_whole = far.contains(&manifest);
                 earlier.extend((!blobs.is_empty()).then_some(Build { artifact, arch, blobs, is_whole }));
             }
         }
         let mut candidates = Vec::new();
         for artifact in new {
-            for (arch, blobs) in builds(store, artifact) {
+            for (arch, _, blobs) in builds(store, artifact) {
                 let versions = nearest(&earlier, artifact, arch);
                 let lacking = blobs.iter().filter(|blob| {
                     blob.size >= MIN_SIZE && !far.contains(&blob.digest) && seen.insert(blob.digest)
@@ -94,7 +97,7 @@ struct Build<'a> {
     artifact: &'a Artifact,
     arch: Option<Arch>,
     blobs: Vec<Descriptor>,
-    /// Whether the far side has the artifact's root manifests, and so the artifact itself.
+    /// Whether the far side has the build's manifest, and so the build itself.
     is_whole: bool,
 }
 

@@ -10,27 +10,25 @@ use std::rc::Rc;
 use serde::Serialize;
 use serde_json::json;
 
+use super::far_side::{CUT_MANIFESTS, FarSide};
 use super::header::{self, Header};
 use super::layout::{Layout, LayoutEntry, WriteError};
 use super::output::Output;
 use super::patcher::{self, Patches};
-use super::{SigningKey, bases, by_kind, check, parts, peek};
+use super::{SigningKey, bases, by_kind, check, parts};
 use crate::compat::containerd::{self, NodeArchive};
 use crate::compat::docker_save::DOCKER_SAVE_LISTING;
-use crate::jobs::upkeep::inventory::Inventory;
+use crate::jobs::report::lacking::{self, SiteGaps};
 use crate::kinds::{self, Exporting};
 use crate::model::digest::Digest;
-use crate::model::manifest::{Descriptor, Manifest};
+use crate::model::manifest::Descriptor;
 use crate::needs::claim::Claim;
 use crate::needs::part;
 use crate::patch::Effort;
 use crate::plan::want::Selection;
-use crate::store::{Artifact, Graph, Index, Kind, LAYOUT_FILE, Store, lineage};
+use crate::store::{Artifact, Index, Kind, LAYOUT_FILE, Store, View, lineage};
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::progress::Reporter;
-
-/// The topic under which a store remembers the manifests that [`cut_down`] has made.
-const CUT_MANIFESTS: &str = "cut-manifests";
 
 /// What to export, and how. Most fields are flags of `stowage export`.
 pub struct Options {
@@ -41,7 +39,7 @@ pub struct Options {
     pub kinds: Vec<Kind>,
     /// The size of each part, if the bundle is to be split.
     pub split: Option<u64>,
-    /// Earlier bundles, inventories or stores. Their blobs are left out, which makes the bundle a delta.
+    /// Reports, earlier bundles, inventories or stores. Their blobs are left out, which makes the bundle a delta.
     pub since: Vec<PathBuf>,
     pub key: Option<SigningKey>,
     pub patch: Option<Effort>,
@@ -78,6 +76,9 @@ pub struct Report {
     pub label: Option<String>,
     pub signed: bool,
     pub dry_run: bool,
+    /// For each report of `--since`: what its site has missed or runs, and would still not get.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reports: Vec<SiteGaps>,
 }
 
 /// Writes the bundle that `options` describes. Fails if a blob that it needs is missing or corrupt.
@@ -86,7 +87,12 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
     refuse_to_overwrite_store(store, &options.output)?;
     let mut index = chosen(store, options)?;
     recall_removed_builds(store, &mut index)?;
-    let far = far_side(store, &options.since)?;
+    let label = options.listed.as_ref().map(|(_, claim)| claim.label.as_str());
+    let FarSide { blobs: far, reports } = FarSide::read(store, &options.since, label, reporter)?;
+    let mut gaps = Vec::new();
+    for (path, report) in &reports {
+        gaps.push(lacking::find(path, report, &on_offer(store, options)?)?);
+    }
     cut_down(store, &mut index.artifacts, &far, options)?;
     // Sort the blobs that the far side lacks into manifests and other blobs. The tar has the manifests first.
     let mut manifests = BTreeMap::new();
@@ -197,7 +203,16 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
         label: claim.map(|claim| claim.label.clone()),
         signed: options.key.is_some(),
         dry_run: options.dry_run,
+        reports: gaps,
     })
+}
+
+/// What a report is compared with: all that the lists need, or with no lists all that the store holds.
+fn on_offer(store: &Store, options: &Options) -> Result<View> {
+    match &options.listed {
+        Some((artifacts, _)) => Ok(View::new(store.clone(), artifacts.clone())),
+        None => View::read(store.clone()),
+    }
 }
 
 /// What containerd is to find in a bundle of images. `None` for any other bundle.
@@ -239,14 +254,6 @@ fn cut_down(store: &Store, records: &mut [Artifact], far: &HashSet<Digest>, opti
         }
     }
     Ok(())
-}
-
-/// A manifest that an earlier bundle names: one of the store's, or one that [`cut_down`] made for that bundle.
-fn exported_manifest(store: &Store, digest: Digest) -> Result<Manifest> {
-    store.manifest(&digest).or_else(|error| {
-        let remembered = store.recall(CUT_MANIFESTS, &digest.hex()).filter(|raw| Digest::of(raw) == digest);
-        Manifest::parse_verified(digest, remembered.ok_or(error)?.into())
-    })
 }
 
 /// The folder for temporary blobs and patches: beside the bundle if that is a file, since its disk needs room for them
@@ -308,26 +315,6 @@ fn recall_removed_builds(store: &Store, index: &mut Index) -> Result<()> {
     let removed = history.entries.iter().flat_map(|entry| &entry.changes.removed);
     lineage::extend_back(&mut index.artifacts, removed.map(|named| (named.kind, &named.lineage)));
     Ok(())
-}
-
-/// The blobs that the far side is taken to have: those that the `since` bundles brought or needed, and those
-/// of the `since` inventories and stores.
-fn far_side(store: &Store, since: &[PathBuf]) -> Result<HashSet<Digest>> {
-    let mut far = HashSet::new();
-    for path in since {
-        if Store::is_meant(path) {
-            let other = Store::open(path)?;
-            far.extend(other.surely(|| Inventory::of(&other))?.blobs);
-        } else if peek::is_bundle(path) {
-            let earlier = peek::peek(path, false)?;
-            far.extend(earlier.carried);
-            let graph = Graph::walk(earlier.index.roots(), |root| exported_manifest(store, root.digest));
-            far.extend(graph.blobs.iter().map(|blob| blob.descriptor.digest));
-        } else {
-            far.extend(Inventory::read(path)?.blobs);
-        }
-    }
-    Ok(far)
 }
 
 /// Splits an index in two: the artifacts that bring a new blob, and those whose blobs the far side all has.

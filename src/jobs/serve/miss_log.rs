@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Log;
 use crate::routes::Missed;
-use crate::util::error::{Error, IoContext};
+use crate::util::error::{Error, IoContext, Result};
 use crate::util::fs;
 use crate::util::sync::Shared;
 use crate::util::wording::excerpt;
@@ -21,6 +21,8 @@ const KEPT: usize = 1000;
 /// A miss with a longer path is not kept, since no list would name it.
 const LONGEST: usize = 2000;
 
+/// The file in the server's state folder.
+pub const FILE_NAME: &str = "misses.json";
 const MAX_FILE: u64 = 16 << 20;
 
 /// The recent misses, by what was asked for.
@@ -46,17 +48,23 @@ pub struct Miss {
     pub count_of_audience: u64,
 }
 
+/// Reads the file that [`Misses::save`] has written.
+pub fn read_saved(file: &Path) -> Result<Vec<(Missed, Miss)>> {
+    let bytes = fs::read(file, MAX_FILE)?;
+    serde_json::from_slice(&bytes).map_err(|cause| Error::failed(format!("{}: {cause}", file.display())))
+}
+
 impl Misses {
     /// Loads the misses that an earlier run saved in the `state` folder.
     pub fn open(state: Option<&Path>, log: &Log) -> Self {
-        let file = state.map(|state| state.join("misses.json"));
+        let file = state.map(|state| state.join(FILE_NAME));
         let read = |file: &PathBuf| {
-            let unread = |cause| Error::failed(format!("{}: {cause}", file.display()));
-            let all = fs::read(file, MAX_FILE)
-                .and_then(|bytes| serde_json::from_slice::<Vec<_>>(&bytes).map_err(unread));
+            let all = read_saved(file);
             all.inspect_err(|error| log.warn(error, "the list of misses starts empty")).unwrap_or_default()
         };
-        let misses = Self { all: Shared::default(), file: Shared::default(), changed: false.into() };
+        // An empty list is saved too, so that `report` can tell it from a folder that no server uses.
+        let is_new = file.as_ref().is_some_and(|file| !file.exists());
+        let misses = Self { all: Shared::default(), file: Shared::default(), changed: is_new.into() };
         misses.all.get().extend(file.iter().filter(|file| file.exists()).flat_map(read));
         *misses.file.get() = file;
         misses

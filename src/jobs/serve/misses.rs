@@ -15,17 +15,66 @@ use crate::model::platform::Arch;
 use crate::model::reference::{Reference, is_host, with_port};
 use crate::model::url::HttpUrl;
 use crate::routes::{Answer, Asked, Content, Missed, PATH, YAML};
-use crate::store::Artifact;
 use crate::store::names::Lookup;
+use crate::store::{Artifact, View};
+
+/// What a list would have to say to download something that was missed.
+pub enum ListEntry {
+    Image {
+        reference: String,
+        /// Set if only this platform was missed.
+        arch: Option<Arch>,
+        /// Set if the client named no registry.
+        guessed_registry: Option<String>,
+    },
+    /// A file, by its URL.
+    File(String),
+    /// A name below `charts/` is this server's own, and does not tell which repository the chart comes from.
+    Chart,
+    /// The request does not tell enough.
+    Unknown,
+}
+
+impl ListEntry {
+    pub fn of(view: &View, wanted: &Missed) -> Self {
+        match (wanted, image(view, wanted), url(wanted)) {
+            (Missed::Platform { image, arch }, ..) => {
+                Self::Image { reference: image.clone(), arch: Some(*arch), guessed_registry: None }
+            }
+            (Missed::Image { name, ns: None, .. }, ..) if name.starts_with("charts/") => Self::Chart,
+            (_, Some((image, is_guess)), _) => Self::Image {
+                reference: image.to_string(),
+                arch: None,
+                guessed_registry: is_guess.then_some(image.registry),
+            },
+            (_, _, Some(url)) => Self::File(url),
+            _ => Self::Unknown,
+        }
+    }
+
+    /// The section of a component that the entry belongs in, and the entry on one line of YAML.
+    pub fn written(&self) -> Option<(&'static str, String)> {
+        match self {
+            Self::Image { reference, arch: None, .. } => Some(("images", json!(reference).to_string())),
+            Self::Image { reference, arch: Some(arch), .. } => {
+                Some(("images", format!("{{ref: {}, arch: [{arch}]}}", json!(reference))))
+            }
+            Self::File(url) => Some(("files", json!(url).to_string())),
+            Self::Chart | Self::Unknown => None,
+        }
+    }
+}
 
 /// The misses that the store still lacks and that the caller may see, the latest first. `snapshot` is what
 /// the caller may read.
-pub fn open(app: &App, snapshot: &Snapshot, caller: &Caller) -> Vec<(Missed, Miss)> {
+pub(super) fn open(app: &App, snapshot: &Snapshot, caller: &Caller) -> Vec<(Missed, Miss)> {
     let mut misses: Vec<_> = app.misses.all.get().clone().into_iter().collect();
     if !snapshot.is_whole() {
         misses = misses.into_iter().filter_map(|(wanted, miss)| shown_to(caller, wanted, miss)).collect();
     }
-    misses.retain(|(wanted, _)| !is_held(app, snapshot, caller, wanted));
+    let audience = if snapshot.is_whole() { "" } else { caller.audience() };
+    let is_answered = |asked: &Asked<'_>| app.ask(snapshot, asked).is_ok();
+    misses.retain(|(wanted, _)| !is_held(snapshot, audience, &is_answered, wanted));
     let mut misses = merge(snapshot, misses);
     misses.sort_by_key(|(_, miss)| std::cmp::Reverse(miss.last));
     misses
@@ -33,9 +82,9 @@ pub fn open(app: &App, snapshot: &Snapshot, caller: &Caller) -> Vec<(Missed, Mis
 
 /// Makes one miss of those that ask for one thing in different ways. It has the name that says the most, the sum
 /// of the counts, and the details of the latest request.
-fn merge(snapshot: &Snapshot, misses: Vec<(Missed, Miss)>) -> Vec<(Missed, Miss)> {
+pub(super) fn merge(view: &View, misses: Vec<(Missed, Miss)>) -> Vec<(Missed, Miss)> {
     let mut misses =
-        Vec::from_iter(misses.into_iter().map(|(wanted, miss)| (image(snapshot, &wanted), wanted, miss)));
+        Vec::from_iter(misses.into_iter().map(|(wanted, miss)| (image(view, &wanted), wanted, miss)));
     // Those whose registry is a guess come last, when all the others are known.
     misses.sort_by_cached_key(|(image, wanted, _)| {
         (image.as_ref().is_some_and(|(_, guessed)| *guessed), describe(wanted))
@@ -86,7 +135,7 @@ fn shown_to(caller: &Caller, wanted: Missed, miss: Miss) -> Option<(Missed, Miss
 }
 
 /// Renders `/misses.yml`. A miss that cannot be written as an entry becomes a comment.
-pub fn list(app: &App, snapshot: &Snapshot, caller: &Caller) -> Answer {
+pub(super) fn list(app: &App, snapshot: &Snapshot, caller: &Caller) -> Answer {
     // Take the architectures from mirrored artifacts only. A push may be for one that the site does not use
     // and upstream lacks.
     let mirrored = snapshot.current().filter(|held| !held.pushed);
@@ -98,25 +147,19 @@ pub fn list(app: &App, snapshot: &Snapshot, caller: &Caller) -> Answer {
     for (wanted, _) in open(app, snapshot, caller) {
         let remark =
             |what: &str| format!("# {what}: {}\n", describe(&wanted).replace('…', "...").escape_default());
-        match (&wanted, image(snapshot, &wanted), url(&wanted)) {
-            (Missed::Platform { image, arch }, ..) => {
-                arches.insert(*arch);
-                images.entry(image.clone()).or_insert_with(BTreeSet::new).insert(*arch);
+        match ListEntry::of(snapshot, &wanted) {
+            ListEntry::Image { reference, arch, guessed_registry } => {
+                arches.extend(arch);
+                if let Some(registry) = guessed_registry {
+                    remarks.insert(remark(&format!("asked without a registry, taken as {registry}")));
+                }
+                images.entry(reference).or_insert_with(BTreeSet::new).extend(arch);
             }
-            // A name below `charts/` is this server's own, and does not tell which repository the chart comes
-            // from.
-            (Missed::Image { name, ns: None, .. }, ..) if name.starts_with("charts/") => {
+            ListEntry::File(url) => _ = files.insert(url),
+            ListEntry::Chart => {
                 remarks.insert(remark("a chart, to be added by hand with its repository"));
             }
-            (_, Some((image, guessed)), _) => {
-                remarks.extend(
-                    guessed
-                        .then(|| remark(&format!("asked without a registry, taken as {}", image.registry))),
-                );
-                images.entry(image.to_string()).or_default();
-            }
-            (_, _, Some(url)) => drop(files.insert(url)),
-            _ => drop(remarks.insert(remark("to be added by hand"))),
+            ListEntry::Unknown => _ = remarks.insert(remark("to be added by hand")),
         }
     }
     let images = images.into_iter().map(|(image, only)| match only.is_empty() {
@@ -148,29 +191,48 @@ pub fn describe(wanted: &Missed) -> String {
     }
 }
 
-/// Whether the store now has what was missed.
-fn is_held(app: &App, snapshot: &Snapshot, caller: &Caller, wanted: &Missed) -> bool {
-    let names = snapshot.names();
-    let artifacts = &snapshot.artifacts;
-    let answers = |path: &str, query: Option<&str>| {
-        let audience = if snapshot.is_whole() { "" } else { caller.audience() };
-        let peer = [0; 4].into();
-        let asked = Asked { path, audience, origin: "", query, accept: "", body: &[], peer };
-        app.ask(snapshot, &asked).is_ok()
+/// The record that answers for an image's name with a tag or a digest.
+pub fn answering_image<'a>(
+    view: &'a View,
+    name: &str,
+    ns: Option<&str>,
+    selector: &str,
+) -> Option<&'a Artifact> {
+    let Ok(digest) = selector.parse::<Digest>() else {
+        return match view.names().tag(&view.artifacts, name, ns, selector) {
+            Lookup::Found(at) => Some(&view.artifacts[at]),
+            Lookup::Ambiguous(_) | Lookup::Missing => None,
+        };
     };
-    let any = |name: &str, ns: Option<&str>, fits: &dyn Fn(&Artifact) -> bool| {
-        names.candidates(name, ns).iter().flat_map(|repo| &repo.members).any(|at| fits(&artifacts[*at]))
+    let has_digest = |held: &&Artifact| {
+        held.root.digest == digest
+            || held.slots.iter().any(|slot| slot.origin == digest || slot.manifest.digest == digest)
+    };
+    let repos = view.names().candidates(name, ns);
+    repos.into_iter().flat_map(|repo| &repo.members).map(|at| &view.artifacts[*at]).find(has_digest)
+}
+
+/// Whether the store now has what was missed. `is_answered` asks the server's routes.
+pub(super) fn is_held(
+    view: &View,
+    audience: &str,
+    is_answered: &dyn Fn(&Asked<'_>) -> bool,
+    wanted: &Missed,
+) -> bool {
+    let names = view.names();
+    let artifacts = &view.artifacts;
+    let answers = |path: &str, query: Option<&str>| {
+        let peer = [0; 4].into();
+        is_answered(&Asked { path, audience, origin: "", query, accept: "", body: &[], peer })
     };
     match wanted {
-        Missed::Image { name, ns, selector } => match selector.parse::<Digest>() {
-            Ok(digest) => any(name, ns.as_deref(), &|held| {
-                held.root.digest == digest
-                    || held.slots.iter().any(|slot| slot.origin == digest || slot.manifest.digest == digest)
-            }),
-            Err(_) => matches!(names.tag(artifacts, name, ns.as_deref(), selector), Lookup::Found(_)),
-        },
+        Missed::Image { name, ns, selector } => {
+            answering_image(view, name, ns.as_deref(), selector).is_some()
+        }
         Missed::Platform { image, arch } => image.parse::<Reference>().is_ok_and(|name| {
-            any(&name.exact_path(), None, &|held| held.name == *image && held.suits(*arch))
+            let repos = names.candidates(&name.exact_path(), None);
+            let mut members = repos.iter().flat_map(|repo| &repo.members).map(|at| &artifacts[*at]);
+            members.any(|held| held.name == *image && held.suits(*arch))
         }),
         Missed::File(path) => answers(&format!("/files/{path}"), None),
         Missed::Query { path, hash, .. } => answers(&format!("/files/{path}"), Some(hash)),
@@ -183,7 +245,7 @@ fn is_held(app: &App, snapshot: &Snapshot, caller: &Caller, wanted: &Missed) -> 
             ["", ..] => answers(path, None),
             [distro, "pool" | "Packages", file] => {
                 let name = format!("{distro}/{file}");
-                snapshot.current().any(|held| held.name == name)
+                view.current().any(|held| held.name == name)
             }
             _ => false,
         },
@@ -191,9 +253,9 @@ fn is_held(app: &App, snapshot: &Snapshot, caller: &Caller, wanted: &Missed) -> 
 }
 
 /// The upstream image that a miss was for, and whether its registry is a guess.
-fn image(snapshot: &Snapshot, wanted: &Missed) -> Option<(Reference, bool)> {
+fn image(view: &View, wanted: &Missed) -> Option<(Reference, bool)> {
     let Missed::Image { name, ns, selector } = wanted else { return None };
-    snapshot.names().upstream(name, ns.as_deref(), selector)
+    view.names().upstream(name, ns.as_deref(), selector)
 }
 
 /// The upstream URL of a missed file, assuming HTTPS. There is none if its query is not known whole.

@@ -11,7 +11,6 @@ use crate::store::Store;
 use crate::util::error::{Origin, Result};
 
 const FORMAT_VERSION: u32 = 1;
-const MAX_SIZE: u64 = 256 << 20;
 
 /// The content of an inventory file.
 #[derive(Debug, Serialize, Deserialize)]
@@ -36,20 +35,20 @@ impl Inventory {
         Ok(Self { inventory: FORMAT_VERSION, blobs })
     }
 
-    pub fn read(path: &Path) -> Result<Self> {
+    /// Parses `text`, which is the content of the file at `path`.
+    pub fn parse(text: &str, path: &Path) -> Result<Self> {
         #[derive(Deserialize)]
         struct Version {
             inventory: u32,
         }
-        let text = crate::util::text::read(path, MAX_SIZE)?;
         let at = |line: usize| Origin::new(path.display().to_string(), line as u32);
         let bad = |cause: serde_json::Error| {
-            at(cause.line())
-                .invalid(format!("neither a bundle nor an inventory: {cause}"))
-                .hint("make one on the far side with `stowage list --inventory > FILE`")
+            at(cause.line()).invalid(format!("neither a bundle, a report nor an inventory: {cause}")).hint(
+                "make one on the far side with `stowage report -o FILE` or `stowage list --inventory > FILE`",
+            )
         };
-        match serde_json::from_str::<Version>(&text).map_err(bad)?.inventory {
-            FORMAT_VERSION => serde_json::from_str(&text).map_err(bad),
+        match serde_json::from_str::<Version>(text).map_err(bad)?.inventory {
+            FORMAT_VERSION => serde_json::from_str(text).map_err(bad),
             other => Err(at(0)
                 .invalid(format!("it has format {other}, and this stowage reads up to {FORMAT_VERSION}"))
                 .hint("use a newer stowage")),

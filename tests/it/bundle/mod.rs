@@ -15,6 +15,7 @@ mod push_limits;
 mod push_platforms;
 mod refusals;
 mod registry;
+mod report;
 mod rollback;
 mod round_trip;
 mod trust;
