@@ -44,6 +44,8 @@ pub enum Reason {
     NeedsRpm6,
     /// A tag that must answer with upstream's digest does not, and a plain download would not mend that.
     DigestNotKept,
+    /// Pods of a cluster are waiting for a pull that fails.
+    FailingNow,
 }
 
 impl Reason {
@@ -64,6 +66,7 @@ impl Reason {
             Self::UnknownSigner => "unknown-signer",
             Self::NeedsRpm6 => "needs-rpm-6",
             Self::DigestNotKept => "digest-not-kept",
+            Self::FailingNow => "failing-now",
         }
     }
 
@@ -94,7 +97,7 @@ impl Problem {
 /// What a finding is about.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Subject {
-    /// A kind's noun or `manifest`, or for a warning also `list` or `waiver`.
+    /// A kind's noun, `manifest` or `cluster`, or for a warning also `list` or `waiver`.
     pub kind: &'static str,
     pub name: String,
     pub arch: Option<Arch>,

@@ -15,6 +15,8 @@ use super::scan::ScanFlags;
 use crate::check::finding::Finding;
 use crate::check::finding::NOT_CARRIED_OVER;
 use crate::check::report::Report;
+use crate::discover::cluster::{self, ClusterSource};
+use crate::jobs::preflight::cluster::Cluster;
 use crate::jobs::preflight::formats::{self, additions, github, junit, sarif};
 use crate::jobs::preflight::{self, Request};
 use crate::plan::list::Lists;
@@ -26,6 +28,7 @@ use crate::util::progress::Reporter;
 use crate::util::wording::{excerpt, join, some_of};
 
 #[derive(clap::Args)]
+#[command(group(clap::ArgGroup::new("a_cluster").multiple(true)))]
 pub struct Args {
     #[command(flatten)]
     lists: ListFlags,
@@ -36,6 +39,19 @@ pub struct Args {
     /// Check the store against what the imported bundles say is needed, in place of lists and a lock
     #[arg(long, conflicts_with_all = ["manifests", "upstream"])]
     imported: bool,
+
+    /// Check that a running cluster could pull all that it uses if every node were new, in place of lists
+    #[arg(long, value_name = "CONTEXT", num_args = 0..=1, require_equals = true, group = "a_cluster")]
+    #[arg(conflicts_with_all = ["imported", "manifests", "upstream"])]
+    cluster: Option<Option<String>>,
+
+    /// Read that cluster from the output of `kubectl get -o json`: a file, or -; repeatable
+    #[arg(long, value_name = "FILE", group = "a_cluster", conflicts_with_all = ["imported", "manifests", "upstream"])]
+    from: Vec<PathBuf>,
+
+    /// The sandbox image of that cluster's nodes, for those that do not show theirs; repeatable
+    #[arg(long, value_name = "IMAGE", requires = "a_cluster", env = "STOWAGE_SANDBOX_IMAGE")]
+    sandbox_image: Vec<String>,
 
     /// The images that these use are needed too: files, folders, charts, or -; repeatable
     #[arg(long, value_name = "PATH", num_args = 1.., env = "STOWAGE_MANIFESTS")]
@@ -110,9 +126,31 @@ enum Level {
 }
 
 impl Args {
+    /// Reads the cluster that the flags name, if they name one.
+    fn read_cluster(&self) -> Result<Option<Cluster>> {
+        let source = match (&self.cluster, self.from.is_empty()) {
+            (None, true) => return Ok(None),
+            (Some(context), true) => ClusterSource::Live { context: context.clone() },
+            (Some(Some(_)), false) => {
+                return Err(Error::invalid("--from stands in for a context").hint("give only one of the two"));
+            }
+            (_, false) => ClusterSource::Files(self.from.clone()),
+        };
+        let chooses = !self.choice.component.is_empty() || self.lists.epiphany_manifest.is_some();
+        if self.lists.given() || self.lock.is_some() || chooses {
+            return Err(Error::invalid("a cluster stands in for lists and a lock").hint(
+                "leave out -r, --builtin, --component, --epiphany-manifest and --lock, also as STOWAGE_* variables",
+            ));
+        }
+        let usage = cluster::read(&source)?.usage;
+        Ok(Some(Cluster { usage, sandbox_images: self.sandbox_image.clone() }))
+    }
+
     /// Turns the flags into the job's request, reading the lists if the check uses any.
     fn request(&self, console: &Console) -> Result<Request> {
-        let store = self.store.clone().or(self.imported.then(|| Store::at(DEFAULT_STORE.as_ref())));
+        let cluster = self.read_cluster()?;
+        let needs_store = self.imported || (cluster.is_some() && self.registry.is_none());
+        let store = self.store.clone().or(needs_store.then(|| Store::at(DEFAULT_STORE.as_ref())));
         if self.deep && store.is_none() {
             return Err(Error::invalid("--deep looks inside a store").hint("name one with --store"));
         }
@@ -123,7 +161,8 @@ impl Args {
         // Manifests are checked on their own if there is something besides lists to check them against, and
         // no flag asks for lists.
         let manifests_only = beyond_lists && !self.manifests.is_empty() && !self.lists.given() && !chosen;
-        let lists = (!manifests_only && !self.imported).then(|| self.lists.load(console)).transpose()?;
+        let has_lists = !manifests_only && !self.imported && cluster.is_none();
+        let lists = has_lists.then(|| self.lists.load(console)).transpose()?;
         let mut mirrors = Mirrors::default();
         self.mirrors.apply(&mut mirrors)?;
         let style = match self.name_style {
@@ -142,7 +181,8 @@ impl Args {
             || lock.load().is_ok_and(|locks| !locks.merged.deployments.is_empty());
         Ok(Request {
             selection,
-            lock: uses_lock.then_some(lock),
+            lock: (uses_lock && cluster.is_none()).then_some(lock),
+            cluster,
             lists,
             mirrors,
             manifests: self.manifests.clone(),

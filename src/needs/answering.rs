@@ -10,10 +10,11 @@ use std::collections::{BTreeSet, HashSet};
 use crate::discover::gitops::{Source, SourceType};
 use crate::kinds::chart::helm;
 use crate::kinds::chart::request::HelmRequest;
+use crate::kinds::file::answer::lookup;
 use crate::kinds::git::record::{self, Repositories, Repository};
 use crate::kinds::git::refs::{HEAD, Id, is_short_commit};
 use crate::model::digest::Digest;
-use crate::model::reference::Reference;
+use crate::model::reference::{Reference, with_port};
 use crate::model::url::HttpUrl;
 use crate::model::versions::{self, Range};
 use crate::store::View;
@@ -41,7 +42,7 @@ pub fn build(view: &View, written: &str, digest: Digest) -> BTreeSet<usize> {
     members.filter(|position| may_hold(view, *position, digest)).collect()
 }
 
-/// The records that a deployer may get for a chart, an OCI artifact or a Git revision.
+/// The records that a deployer may get for a chart, an OCI artifact, a Git revision or a file.
 pub fn source(view: &View, source: &Source) -> BTreeSet<usize> {
     match source.kind {
         SourceType::Artifact if source.version.is_none() => image(view, &source.url),
@@ -49,7 +50,8 @@ pub fn source(view: &View, source: &Source) -> BTreeSet<usize> {
         SourceType::Chart if source.url.starts_with("oci://") => in_range(view, source),
         SourceType::Chart => chart(view, source),
         SourceType::Git => git(view, source),
-        SourceType::File | SourceType::Listed => BTreeSet::new(),
+        SourceType::File => file(view, &source.url),
+        SourceType::Listed => BTreeSet::new(),
     }
 }
 
@@ -97,7 +99,8 @@ fn tagged(view: &View, image: &Reference, tag: &str) -> BTreeSet<usize> {
 /// The digests that one record reaches, or `None` if some of its manifests cannot be read.
 struct Reached(Option<HashSet<Digest>>);
 
-fn may_hold(view: &View, position: usize, digest: Digest) -> bool {
+/// Whether a record reaches the index, manifest or config `digest`, or cannot be read.
+pub fn may_hold(view: &View, position: usize, digest: Digest) -> bool {
     let walk = || {
         let record = &view.artifacts[position];
         let graph = view.store.walk(record.roots().chain(&record.answer));
@@ -138,6 +141,25 @@ fn chart(view: &View, source: &Source) -> BTreeSet<usize> {
         view.artifacts.element_offset(request.find(view).ok()?.artifact)
     };
     server_paths(repository, "helm").filter_map(position).collect()
+}
+
+/// A URL that the server mirrors at `path`, which is what follows `/git/` or `/files/`. Such a path has no scheme, and
+/// the server's lookups ignore it.
+pub fn upstream_url(path: &str) -> String {
+    let (host, rest) = path.split_once('/').unwrap_or((path, ""));
+    let host = with_port(host);
+    // A URL would drop the port that is its scheme's own.
+    let scheme = if host.ends_with(":443") { "http" } else { "https" };
+    format!("{scheme}://{host}/{rest}")
+}
+
+/// The records of a URL: a file, or the archive of a chart.
+fn file(view: &View, url: &str) -> BTreeSet<usize> {
+    let mirrored = path_of(url).and_then(|path| path.strip_prefix("files/").map(upstream_url));
+    let files = mirrored.as_deref().into_iter().chain([url]).filter_map(|url| lookup(view, url));
+    let chart = |path: String| Some(HelmRequest::of_archive(&path)?.find(view).ok()?.artifact);
+    let charts = server_paths(url, "helm").filter_map(chart);
+    files.chain(charts).filter_map(|record| view.artifacts.element_offset(record)).collect()
 }
 
 fn git(view: &View, source: &Source) -> BTreeSet<usize> {

@@ -193,6 +193,7 @@ const MAY_NAME_A_KIND: &[(&str, &str)] = &[
     ),
     ("needs/signatures", "a `verify:` rule matches images and OCI charts"),
     ("needs/answering", "what a cluster asks for is an image, a chart or a Git ref"),
+    ("jobs/preflight/fetches", "what a cluster asks for is an image, a chart, a Git ref or a file"),
     ("jobs/node_config/facts", "nodes' files depend on the store's images, files, distros and submodules"),
     ("jobs/node_config/packages", "it configures apt and dnf"),
     ("jobs/serve/misses", "a miss tells enough to write an entry only for an image or a file"),

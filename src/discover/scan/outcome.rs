@@ -111,7 +111,7 @@ impl std::fmt::Display for Warning {
 
 impl Options {
     /// The image that a manifest's text stands for, and [`Use::written`].
-    pub(super) fn image_of(&self, text: &str) -> Result<(Reference, Option<String>)> {
+    pub fn image_of(&self, text: &str) -> Result<(Reference, Option<String>)> {
         let stripped = self.strip_prefixes.iter().filter_map(|prefix| below(text, prefix));
         let stripped = stripped.min_by_key(|rest| rest.len());
         let image = stripped.map_or_else(|| text.to_owned(), upstream_name).parse()?;

@@ -6,12 +6,18 @@
 //! a running registry have them. What is lacking becomes a *finding* in the [`Report`], and not an error. A
 //! *waiver* is a line in a list that lets a finding pass.
 
+pub mod cluster;
+mod fetches;
 pub mod formats;
+mod own_hosts;
 mod upstream;
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
+use self::cluster::Cluster;
+use self::fetches::Fetch;
+use self::own_hosts::OwnHosts;
 use crate::check::finding::{DOWNLOAD, Finding};
 use crate::check::needs::Needs;
 use crate::check::remote::Registry;
@@ -38,6 +44,8 @@ use crate::util::wording::{join, some_of};
 pub struct Request {
     /// Check the store against its imported needs, in place of lists and a lock.
     pub imported: bool,
+    /// Check what this cluster uses, in place of lists and a lock.
+    pub cluster: Option<Cluster>,
     /// `None` if only the images in `manifests` are needed.
     pub lists: Option<Lists>,
     pub selection: Selection,
@@ -69,12 +77,14 @@ pub async fn run(request: &Request, client: Option<&Client>) -> Result<Report> {
         Some(((address, style), client)) => Some(Registry::connect(client, address, *style).await?),
         None => None,
     };
+    let locks = request.lock.as_ref().map(LockFiles::load).transpose()?.unwrap_or_default();
+    let hosts = OwnHosts::new(&request.scan, registry.as_ref(), &locks.merged);
     let inputs = Inputs {
         lists: request.lists.as_ref(),
         selection: &request.selection,
         mirrors: &request.mirrors,
         manifests: &request.manifests,
-        scan: &request.scan,
+        scan: &hosts.scan,
         upstream: client.filter(|_| request.upstream),
         view: view.as_ref(),
         registry: registry.as_ref(),
@@ -83,12 +93,20 @@ pub async fn run(request: &Request, client: Option<&Client>) -> Result<Report> {
     if let Some((view, imported)) = inputs.view.zip(imported) {
         return of_imported(request, &inputs, view, &imported).await;
     }
-    let locks = request.lock.as_ref().map(LockFiles::load).transpose()?.unwrap_or_default();
+    if let Some(cluster) = &request.cluster {
+        let mut report = cluster::check(cluster, &inputs, &hosts, request.deep).await?;
+        report.settle();
+        let arches = report.checked.architectures.clone();
+        Waivers::new(&[], &request.ignore, kinds::spellings)?.apply(&mut report, &arches, false);
+        return Ok(report);
+    }
     let rivals = locks.alternatives();
     let mut report = Report::default();
-    let needs = gather(&inputs, locks.merged, &mut report).await?;
+    let mut needs = gather(&inputs, locks.merged, &mut report).await?;
+    let fetches = fetches::take_from(&mut needs, &hosts);
     let waivers = Waivers::new(&needs.plan.waivers, &request.ignore, kinds::spellings)?.tied_by(&needs.lock);
     describe(&needs, &mut report);
+    fetches::describe(&fetches, &mut report);
     let shown = |finding: &Finding| finding.arch.is_none_or(|arch| needs.plan.arches.contains(&arch));
     if report.subjects.is_empty() && !report.missing.iter().any(shown) {
         return Err(Error::invalid(format!("there is nothing to check for {}", join(&needs.plan.arches)))
@@ -101,14 +119,15 @@ pub async fn run(request: &Request, client: Option<&Client>) -> Result<Report> {
     } else {
         report.not_checked("that the sources still have it (--upstream)");
     }
-    check(&inputs, &needs, request.deep, &mut report).await;
+    check(&inputs, &needs, &fetches, request.deep, &mut report).await;
     // Where the locks of several folders pin different content, check each lock's version too.
     for (path, lock) in rivals {
         // Leave the manifests out: standard input can be read only once, and no lock affects what they list.
         let inputs = Inputs { manifests: &[], ..inputs };
         let mut other = Report::default();
-        let needs = gather(&inputs, lock, &mut Report::default()).await?;
-        check(&inputs, &needs, false, &mut other).await;
+        let mut needs = gather(&inputs, lock, &mut Report::default()).await?;
+        let fetches = fetches::take_from(&mut needs, &hosts);
+        check(&inputs, &needs, &fetches, false, &mut other).await;
         let known: HashSet<_> =
             report.missing.iter().map(|finding| (finding.name.clone(), finding.arch)).collect();
         for finding in
@@ -125,6 +144,7 @@ pub async fn run(request: &Request, client: Option<&Client>) -> Result<Report> {
             "the code inside archives, and in images beyond what they start (--store with --deep)",
         );
     }
+    hosts.suggest(&mut report);
     report.settle();
     let whole = request.selection.components.is_empty() && request.selection.distros.is_empty();
     waivers.apply(&mut report, &needs.plan.arches, whole);
@@ -140,7 +160,7 @@ async fn of_imported(
 ) -> Result<Report> {
     let mut report = Report::default();
     for needs in check_imported::check(view, imported, &request.selection, &mut report)? {
-        check(inputs, &needs, request.deep, &mut report).await;
+        check(inputs, &needs, &[], request.deep, &mut report).await;
     }
     for words in kinds::ALL.map(|kind| kind.words()) {
         let names = report.subjects.iter().filter(|(noun, ..)| *noun == words.noun).map(|(_, name, _)| name);
@@ -195,13 +215,14 @@ fn note_what_needs_a_login(view: &View, report: &mut Report) {
     }
 }
 
-/// Checks the needs against the store and the registry. The report notes each of the two that was not given.
-async fn check(inputs: &Inputs<'_>, needs: &Needs, deep: bool, report: &mut Report) {
+/// Checks the needs and the fetches against the store and the registry. The report notes each of the two that was not given.
+async fn check(inputs: &Inputs<'_>, needs: &Needs, fetches: &[Fetch], deep: bool, report: &mut Report) {
     if let Some(view) = inputs.view {
         report.checked.against.push("store");
         for kind in kinds::ALL.iter() {
             kind.answer(needs, view, deep, report);
         }
+        fetches::check_stored(fetches, view, deep, report);
         report.not_checked("the bytes of each stored blob (`stowage verify`)");
         if inputs.registry.is_none() {
             note_what_needs_a_login(view, report);
@@ -218,5 +239,6 @@ async fn check(inputs: &Inputs<'_>, needs: &Needs, deep: bool, report: &mut Repo
     for kind in kinds::ALL {
         kind.ask(needs, registry, report).await;
     }
+    fetches::check_served(fetches, registry, report).await;
     registry.explain_access(report, first_failure);
 }

@@ -27,7 +27,7 @@ use crate::util::fs::blocking;
 use crate::util::sync::Memo;
 
 /// Each name and version in a Helm repository, by its digest.
-type Releases = HashMap<Digest, (String, String)>;
+pub type Releases = HashMap<Digest, (String, String)>;
 
 /// Checks that the server has each listed chart. Each `index.yaml` is read only once.
 pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) {
@@ -56,7 +56,7 @@ pub async fn check(needs: &Needs, registry: &Registry<'_>, report: &mut Report) 
 }
 
 /// Reads the `index.yaml` of the server's Helm repository at `path`.
-async fn index(registry: &Registry<'_>, path: &str) -> Result<Arc<Releases>, Problem> {
+pub async fn index(registry: &Registry<'_>, path: &str) -> Result<Arc<Releases>, Problem> {
     let path = format!("{path}/index.yaml");
     let request = Request { scope: Some(String::new()), ..Request::get(registry.url.child(&path)) };
     let unserved = |error: Error| Reason::NotServed.of(error.context(format!("/{path}")));

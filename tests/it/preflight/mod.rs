@@ -1,6 +1,7 @@
 //! `stowage preflight`
 
 mod ci;
+mod cluster;
 mod deep;
 mod lists;
 mod registry;

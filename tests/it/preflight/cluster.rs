@@ -1,0 +1,193 @@
+//! `preflight --cluster`, and names that have the mirror's own host in front.
+
+use serde_json::{Value, json};
+
+use super::{BOTH, Mirror, findings, missing, warnings};
+use crate::scan::deployment;
+use crate::support::pushing::push;
+use crate::support::*;
+
+const NONE: [&str; 0] = [];
+
+fn object(api_version: &str, kind: &str, name: &str, spec: Value) -> Value {
+    let metadata = json!({"name": name, "namespace": "apps"});
+    json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})
+}
+
+fn pod(name: &str, image: &str) -> Value {
+    object("v1", "Pod", name, json!({"containers": [{"name": "app", "image": image}]}))
+}
+
+fn node(arch: &str) -> Value {
+    let labels = json!({"kubernetes.io/arch": arch, "kubernetes.io/os": "linux"});
+    let status = json!({"nodeInfo": {"architecture": arch, "operatingSystem": "linux"}});
+    json!({"apiVersion": "v1", "kind": "Node", "metadata": {"name": arch, "labels": labels}, "status": status})
+}
+
+/// Writes a whole cluster with a node of each architecture, and returns the flags that check it.
+fn cluster(sandbox: &Sandbox, objects: &[Value]) -> String {
+    let account = json!({"name": "default", "namespace": "kube-system"});
+    let mut items = vec![
+        json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "kube-system", "uid": "u1"}}),
+        json!({"apiVersion": "v1", "kind": "ServiceAccount", "metadata": account}),
+        pod("base", Mirror::IMAGE),
+    ];
+    items.extend(BOTH.map(node));
+    items.extend_from_slice(objects);
+    sandbox.write("cluster.json", json!({"apiVersion": "v1", "kind": "List", "items": items}).to_string());
+    format!("--cluster --from cluster.json --sandbox-image {}", Mirror::IMAGE)
+}
+
+/// The flags that check a server, and those that check its store.
+fn targets(server: &Server) -> [String; 2] {
+    [format!("--registry {}", server.url), format!("--store store --strip-prefix {}", server.host())]
+}
+
+#[test]
+fn manifests_that_name_the_mirror_pass_against_it_and_no_other_host_does() {
+    let mirror = Mirror::downloaded("");
+    let sandbox = &mirror.sandbox;
+    let server = sandbox.serve("");
+    let check = |image: String| {
+        sandbox.pipe(&format!("preflight --manifests - --registry {}", server.url), deployment(&image))
+    };
+    check(format!("{}/{}", server.host(), Mirror::IMAGE)).ok();
+    check(format!("{}/org/app:v1", server.host())).ok();
+    check(format!("{}/quay.io/org/app:v2", server.host())).exits(1);
+    check(format!("127.0.0.1:1/{}", Mirror::IMAGE)).exits(1).says("--strip-prefix 127.0.0.1:1");
+    check("other.example/org/app:v1".into()).exits(1);
+}
+
+#[test]
+fn pods_are_checked_on_each_architecture_that_they_may_land_on() {
+    let mirror = Mirror::downloaded("--arch arm64");
+    let sandbox = &mirror.sandbox;
+    let server = sandbox.serve("");
+    let mut pinned = pod("pinned", &format!("{}/org/app:v1", server.host()));
+    pinned["spec"]["nodeSelector"] = json!({"kubernetes.io/arch": "arm64"});
+    let flags = cluster(sandbox, &[pinned]);
+    for (target, reason) in targets(&server).iter().zip(["not-served", "not-stored"]) {
+        let run = sandbox.run(&format!("preflight --json {flags} {target}")).exits(1);
+        assert_eq!(findings(&run, "missing"), [format!("quay.io/org/app:v1 amd64 {reason}")]);
+        assert!(run.json()["missing"][0]["found_in"].to_string().contains("Pod/apps/base"));
+        assert_eq!(warnings(sandbox, &format!("{flags} {target} --arch arm64")), NONE);
+    }
+    let unstated = missing(sandbox, &format!("{flags} --arch arm64"));
+    assert_eq!(unstated, [format!("{}/org/app:v1 arm64 not-stored", server.host())]);
+}
+
+#[test]
+fn a_pushed_image_passes_and_another_registrys_fails_until_it_is_ignored() {
+    let mirror = Mirror::downloaded("");
+    let sandbox = &mirror.sandbox;
+    let server = sandbox.serve("--allow-push");
+    assert_eq!(push(&server, "team/own", "v1", &Image::multi(&BOTH, "own")).status(), 201);
+    let pods =
+        [pod("own", &format!("{}/team/own:v1", server.host())), pod("far", "site.example/team/own:v1")];
+    let flags = format!("{} --registry {} --arch amd64", cluster(sandbox, &pods), server.url);
+    let all = format!("{flags} --junit junit.xml --sarif sarif.json");
+    assert_eq!(missing(sandbox, &all), ["site.example/team/own:v1 amd64 not-served"]);
+    for file in ["junit.xml", "sarif.json"] {
+        assert!(sandbox.read(file).contains("Pod/apps/far"), "{file}");
+    }
+    assert_eq!(warnings(sandbox, &format!("{flags} --ignore site.example/*")), NONE);
+}
+
+#[test]
+fn what_is_not_known_and_what_fails_now_are_red() {
+    let mirror = Mirror::downloaded("");
+    let sandbox = &mirror.sandbox;
+    cluster(sandbox, &[]);
+    assert_eq!(missing(sandbox, "--from cluster.json"), ["sandbox-image - unresolved"]);
+    sandbox.write("pods.json", json!({"kind": "List", "items": [pod("a", Mirror::IMAGE)]}).to_string());
+    assert!(missing(sandbox, "--from pods.json").contains(&"partial-read - unresolved".to_owned()));
+
+    let mut waiting = pod("waiting", Mirror::IMAGE);
+    let state = json!({"waiting": {"reason": "ImagePullBackOff"}});
+    waiting["status"] =
+        json!({"containerStatuses": [{"name": "app", "image": Mirror::IMAGE, "state": state}]});
+    assert_eq!(missing(sandbox, &cluster(sandbox, &[waiting])), ["quay.io/org/app:v1 - failing-now"]);
+    sandbox.run("preflight --from cluster.json -r requirements").exits(2);
+}
+
+#[test]
+fn a_running_build_that_the_tag_no_longer_gives_is_a_warning() {
+    let mirror = Mirror::downloaded("");
+    let sandbox = &mirror.sandbox;
+    let server = sandbox.serve("");
+    let moved = ["quay.io/org/app:v1 - source-changed"];
+    for (build, expected) in
+        [(mirror.image.digest(), &NONE[..]), (Image::multi(&BOTH, "old").digest(), &moved)]
+    {
+        let mut running = pod("running", Mirror::IMAGE);
+        let status =
+            json!({"name": "app", "image": Mirror::IMAGE, "imageID": format!("quay.io/org/app@{build}")});
+        running["status"] = json!({"phase": "Running", "containerStatuses": [status]});
+        let flags = cluster(sandbox, &[running]);
+        for target in targets(&server) {
+            assert_eq!(warnings(sandbox, &format!("{flags} {target}")), expected, "{target}");
+        }
+    }
+}
+
+#[test]
+fn a_deployers_source_passes_only_where_its_url_leads_to_what_the_mirror_has() {
+    let mirror = Mirror::downloaded("");
+    let sandbox = &mirror.sandbox;
+    let upstream = Upstream::start();
+    let repository = Repository::at(&upstream, "/team/addons");
+    repository.commit("main", &[("file", "one")]);
+    let oci = upstream.push("charts/db:1.2.0", &oci_chart("db", "1.2.0"));
+    let lists = format!(
+        "components:\n  more:\n    git: [{{url: '{}', refs: [main]}}]\n    charts: [{{ref: 'oci://{oci}'}}]\n",
+        repository.url
+    );
+    sandbox.write("more/app.yml", lists).run("download -r more").ok();
+    let server = sandbox.serve("");
+    let git = format!("{}/git/{}", server.url, repository.url[7..].replace(':', "_"));
+    let charts = format!("{}/charts", server.url);
+    let registry = format!("{}/charts", server.host());
+    for (url, chart, revision, is_served) in [
+        (&git, None, "main", true),
+        (&git, None, "other", false),
+        (&repository.url, None, "main", false),
+        (&git.replace("http:", "https:").replace(server.host(), "other.example"), None, "main", false),
+        (&charts, Some("web"), "1.x", true),
+        (&charts, Some("web"), "2.x", false),
+        (&"http://other.example/charts".to_owned(), Some("web"), "1.x", false),
+        (&registry, Some("db"), "1.x", true),
+        (&registry, Some("db"), "1.3.0", false),
+    ] {
+        let mut source = json!({"repoURL": url, "targetRevision": revision});
+        source[if chart.is_some() { "chart" } else { "path" }] = chart.unwrap_or(".").into();
+        let application = object("argoproj.io/v1alpha1", "Application", "web", json!({"source": source}));
+        let flags = cluster(sandbox, &[application]);
+        for target in targets(&server) {
+            let run = sandbox.run(&format!("preflight {flags} {target}"));
+            if is_served {
+                run.ok()
+            } else {
+                run.exits(1).says("Application/apps/web")
+            };
+        }
+    }
+}
+
+#[test]
+fn a_manifests_chart_on_the_mirror_is_asked_for_as_it_is_written() {
+    let mirror = Mirror::downloaded("");
+    let sandbox = &mirror.sandbox;
+    let server = sandbox.serve("");
+    for (version, expected) in [("1.0.0", 0), ("2.0.0", 1)] {
+        let source =
+            json!({"repoURL": format!("{}/charts", server.url), "chart": "web", "targetRevision": version});
+        let application = object("argoproj.io/v1alpha1", "Application", "web", json!({"source": source}));
+        sandbox.write("deploy/app.yaml", application.to_string());
+        let run = sandbox
+            .run(&format!("preflight --json --manifests deploy --arch amd64 --registry {}", server.url));
+        assert_eq!(run.json()["checked"]["charts"], 1);
+        let unserved =
+            findings(&run, "missing").into_iter().filter(|finding| finding.ends_with("not-served"));
+        assert_eq!(unserved.count(), expected);
+    }
+}
