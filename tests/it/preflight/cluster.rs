@@ -4,7 +4,6 @@ use serde_json::{Value, json};
 
 use super::{BOTH, Mirror, findings, missing, warnings};
 use crate::scan::deployment;
-use crate::support::pushing::push;
 use crate::support::*;
 
 const NONE: [&str; 0] = [];
@@ -137,9 +136,10 @@ fn a_deployers_source_passes_only_where_its_url_leads_to_what_the_mirror_has() {
     let upstream = Upstream::start();
     let repository = Repository::at(&upstream, "/team/addons");
     repository.commit("main", &[("file", "one")]);
-    let oci = upstream.push("charts/db:1.2.0", &oci_chart("db", "1.2.0"));
+    upstream.push("charts/db:1.2.0", &oci_chart("db", "1.2.0"));
+    let oci = format!("{}/charts/db", upstream.host());
     let lists = format!(
-        "components:\n  more:\n    git: [{{url: '{}', refs: [main]}}]\n    charts: [{{ref: 'oci://{oci}'}}]\n",
+        "components:\n  more:\n    git: [{{url: '{}', refs: [main]}}]\n    charts: [{{ref: 'oci://{oci}', version: 1.2.0}}]\n",
         repository.url
     );
     sandbox.write("more/app.yml", lists).run("download -r more").ok();
