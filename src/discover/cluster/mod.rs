@@ -1,13 +1,24 @@
 //! Reads what a running cluster uses, from its API server or from the output of `kubectl get -o json`.
+//!
+//! `live` and `files` hand each object to a `Collector`, which keeps only what is distinct. `objects` says which
+//! kinds are read, and `placement` on which nodes a pod may land. Each deployer in `gitops` reads its own objects.
 
+mod collector;
+mod coverage;
+mod files;
+mod live;
+mod objects;
+mod placement;
+#[cfg(test)]
+mod tests;
 mod usage;
 
-use std::collections::BTreeSet;
 use std::path::PathBuf;
 
-pub use usage::{FailingPull, How, Usage, UsedImage, UsedSource, is_sandbox_image};
+pub use usage::{FailingPull, FewUsers, How, Usage, UsedImage, UsedSource, is_sandbox_image};
 
-use crate::util::error::{Error, Result};
+use crate::net::kubernetes::ApiServer;
+use crate::util::error::Result;
 
 /// Where a cluster's objects are read from.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,28 +42,15 @@ pub struct ClusterReading {
 ///
 /// An error means that nothing could be read. What is missing from a partial read is in [`Usage::doubts`].
 pub fn read(source: &ClusterSource) -> Result<ClusterReading> {
-    let ClusterSource::Files(paths) = source else {
-        return Err(Error::failed("only the output of `kubectl get -o json` can be read so far"));
-    };
-    let mut usage = Usage::default();
-    for path in paths {
-        let text = crate::util::text::read(path, 1 << 28)?;
-        let list: serde_json::Value = serde_json::from_str(&text)
-            .map_err(|cause| Error::invalid(format!("{}: {cause}", path.display())))?;
-        for pod in list["items"].as_array().into_iter().flatten() {
-            let word = |key: &str| pod["metadata"][key].as_str().unwrap_or_default();
-            let containers = pod["spec"]["containers"].as_array().into_iter().flatten();
-            usage.images.extend(containers.filter_map(|container| container["image"].as_str()).map(|name| {
-                UsedImage {
-                    name: name.to_owned(),
-                    builds: BTreeSet::new(),
-                    arches: BTreeSet::new(),
-                    users: vec![format!("Pod/{}/{}", word("namespace"), word("name"))],
-                    how: How::Running,
-                }
-            }));
-        }
+    match source {
+        ClusterSource::Files(paths) => Ok(ClusterReading { context: None, usage: files::read(paths)? }),
+        // The client has a runtime of its own, which cannot run on a thread of the caller's runtime.
+        ClusterSource::Live { context } => crate::util::sync::join(|| (), || read_live(context.as_deref())).1,
     }
-    usage.doubts.push("only the containers of pods were read".to_owned());
-    Ok(ClusterReading { context: None, usage })
+}
+
+fn read_live(context: Option<&str>) -> Result<ClusterReading> {
+    let server = ApiServer::find(context)?;
+    let usage = live::read(&server)?;
+    Ok(ClusterReading { context: server.context.clone(), usage })
 }

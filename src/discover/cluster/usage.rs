@@ -57,7 +57,8 @@ pub struct UsedImage {
     /// Each is the digest of an index, a manifest or a config.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub builds: BTreeSet<Digest>,
-    /// The architectures of the nodes that it may land on. Empty if only Windows nodes run it, or no node is known.
+    /// The architectures of the nodes that it may land on. Empty if it asks for a system or an
+    /// architecture that no Linux node has.
     pub arches: BTreeSet<Arch>,
     /// The first few users.
     pub users: Vec<String>,
@@ -95,6 +96,7 @@ pub enum UsedSource {
         /// An SSH URL has been turned into an HTTPS one.
         url: String,
         /// `HEAD`, a branch or tag (short, or starting with `refs/`), a commit, or a range of versions.
+        /// Flux's ranges start with `versions::RANGE_MARK`.
         reference: String,
         /// The commit that the object's status shows.
         commit: Option<String>,
@@ -115,12 +117,39 @@ impl UsedSource {
         users
     }
 
+    pub fn users_mut(&mut self) -> &mut Vec<String> {
+        let (Self::Chart { users, .. }
+        | Self::Artifact { users, .. }
+        | Self::Git { users, .. }
+        | Self::File { users, .. }) = self;
+        users
+    }
+
     pub fn how(&self) -> How {
         let (Self::Chart { how, .. }
         | Self::Artifact { how, .. }
         | Self::Git { how, .. }
         | Self::File { how, .. }) = self;
         *how
+    }
+}
+
+/// Keeps the first few users by name, so that the order in which they are read does not matter.
+#[derive(Default)]
+pub struct FewUsers(BTreeSet<String>);
+
+impl FewUsers {
+    const MOST: usize = 3;
+
+    pub fn add(&mut self, user: &str) {
+        self.0.insert(user.to_owned());
+        if self.0.len() > Self::MOST {
+            self.0.pop_last();
+        }
+    }
+
+    pub fn into_names(self) -> Vec<String> {
+        self.0.into_iter().collect()
     }
 }
 

@@ -28,6 +28,7 @@ mod helm_run;
 mod helm_secrets;
 mod home;
 mod ignore;
+mod in_use;
 mod k3s;
 mod kustomization;
 mod kustomize_charts;
@@ -61,6 +62,7 @@ use resources::{Resource, Resources};
 
 pub use follower::Follower;
 pub use home::Home;
+pub use in_use::{DeployerList, SourcesInUse};
 pub use outcome::{Cause, Declared, Followed, Need, Problem, Rendered, Renders, Step};
 pub use release::{Release, Values};
 pub use roots::{Root, Roots};
@@ -89,6 +91,9 @@ trait Deployer {
     /// Records in `attempt` what a resource fetches and deploys. It is called only for a resource that
     /// [`Deployer::role`] has given a role other than [`Role::NotFollowed`].
     fn follow(&self, attempt: &mut Attempt<'_>, resource: &Resource) -> AttemptResult;
+
+    /// The kinds that say what this deployer fetches in a running cluster.
+    fn lists_in_cluster(&self) -> &'static [DeployerList];
 }
 
 /// The part that a resource plays in a deployment. It decides when the resource is followed.
@@ -135,6 +140,11 @@ pub fn scanner(options: &scan::Options) -> Result<Scanner<'_>> {
         in_template: names_a_deployer,
     };
     Scanner::new(options, signs)
+}
+
+/// The kinds that say what any deployer fetches in a running cluster.
+pub fn lists_in_cluster() -> impl Iterator<Item = &'static DeployerList> {
+    DEPLOYERS.into_iter().flat_map(|deployer| deployer.lists_in_cluster())
 }
 
 /// Whether this machine can render a chart.

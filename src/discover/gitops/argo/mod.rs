@@ -16,6 +16,7 @@ mod generation;
 mod generators;
 mod git_generator;
 mod helm;
+mod in_use;
 mod instance_name;
 mod lfs;
 mod merge;
@@ -25,7 +26,7 @@ mod source;
 
 use super::attempt::{Attempt, AttemptResult};
 use super::resources::Resource;
-use super::{Deployer, Role};
+use super::{Deployer, DeployerList, Role};
 
 /// The deployer for Argo CD.
 pub struct ArgoCd;
@@ -45,6 +46,10 @@ impl Deployer for ArgoCd {
     /// The Applications of an ApplicationSet become known when it is followed.
     fn generated_by(&self, _resource: &Resource) -> Option<Vec<(String, String)>> {
         None
+    }
+
+    fn lists_in_cluster(&self) -> &'static [DeployerList] {
+        &in_use::LISTS
     }
 
     fn follow(&self, attempt: &mut Attempt<'_>, resource: &Resource) -> AttemptResult {

@@ -7,6 +7,7 @@
 mod expand;
 mod generator;
 mod helm_release;
+mod in_use;
 mod kustomization;
 mod sources;
 mod substitute;
@@ -16,7 +17,7 @@ mod verify;
 
 use super::attempt::{Attempt, AttemptResult};
 use super::resources::Resource;
-use super::{Deployer, Role};
+use super::{Deployer, DeployerList, Role};
 use crate::util::yaml::Node;
 
 /// The deployer for Flux 2.
@@ -46,6 +47,10 @@ impl Deployer for Flux {
         let artifacts = resource.node.at("spec.artifacts").items();
         let names = artifacts.iter().map(|artifact| artifact.word("name").unwrap_or(resource.name()));
         Some(names.map(|name| ("ExternalArtifact".to_owned(), name.to_owned())).collect())
+    }
+
+    fn lists_in_cluster(&self) -> &'static [DeployerList] {
+        &in_use::LISTS
     }
 
     fn follow(&self, attempt: &mut Attempt<'_>, resource: &Resource) -> AttemptResult {

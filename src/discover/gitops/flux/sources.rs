@@ -182,7 +182,7 @@ impl Attempt<'_> {
 
 /// The revision that a `GitRepository`'s `ref` names. For some, Flux first clones another ref and looks for the
 /// revision there, so that ref is returned too.
-fn revision_of(reference: &Node) -> (String, Option<String>) {
+pub(super) fn revision_of(reference: &Node) -> (String, Option<String>) {
     let branch = reference.word("branch").map(|name| format!("refs/heads/{name}"));
     let branch_or_head = || branch.clone().or_else(|| Some("HEAD".to_owned()));
     match ["commit", "name", "tag", "semver"].map(|key| reference.word(key)) {

@@ -6,13 +6,14 @@
 //! file that follows it. An [`Attempt`] is one try at following one resource, and collects what is found.
 
 mod distribution;
+mod in_use;
 mod inputs;
 mod instance;
 mod resource_set;
 
 use super::attempt::{Attempt, AttemptResult};
 use super::resources::Resource;
-use super::{Deployer, Role};
+use super::{Deployer, DeployerList, Role};
 
 const GROUP: &str = "fluxcd.controlplane.io";
 const PROVIDER: &str = "ResourceSetInputProvider";
@@ -36,6 +37,10 @@ impl Deployer for FluxOperator {
     /// What these resources make becomes known when they are followed.
     fn generated_by(&self, _resource: &Resource) -> Option<Vec<(String, String)>> {
         None
+    }
+
+    fn lists_in_cluster(&self) -> &'static [DeployerList] {
+        &in_use::LISTS
     }
 
     fn follow(&self, attempt: &mut Attempt<'_>, resource: &Resource) -> AttemptResult {

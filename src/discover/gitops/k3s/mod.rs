@@ -5,11 +5,13 @@
 //! images and sources that this needs. An [`Attempt`] is one try at following one resource, and collects what
 //! is found.
 
+mod in_use;
+
 use super::attempt::{Attempt, AttemptResult, decode, unknown};
 use super::release::{Release, Values};
 use super::resources::Resource;
 use super::tree::{self, Tree};
-use super::{Deployer, Role, Source};
+use super::{Deployer, DeployerList, Role, Source};
 use crate::util::yaml::Node;
 
 /// The deployer for the Helm controller that comes with k3s and RKE2.
@@ -30,6 +32,10 @@ impl Deployer for K3s {
 
     fn generated_by(&self, _resource: &Resource) -> Option<Vec<(String, String)>> {
         None
+    }
+
+    fn lists_in_cluster(&self) -> &'static [DeployerList] {
+        &in_use::LISTS
     }
 
     fn follow(&self, attempt: &mut Attempt<'_>, resource: &Resource) -> AttemptResult {
