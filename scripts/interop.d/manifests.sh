@@ -2,22 +2,11 @@
 # A real kube-apiserver takes each overlay, systemd takes the unit, and man reads the manual.
 # shellcheck source=scripts/interop.d/lib.sh
 source "$(dirname "$0")/lib.sh"
+# shellcheck source=scripts/interop.d/api-server.bash
+source "$REPO/scripts/interop.d/api-server.bash"
 
-etcd=http://127.0.0.1:$(free_port)
-peer=http://127.0.0.1:$(free_port)
-background etcd etcd --data-dir etcd --listen-client-urls "$etcd" --advertise-client-urls "$etcd" \
-  --listen-peer-urls "$peer" --initial-advertise-peer-urls "$peer" --initial-cluster "default=$peer" --unsafe-no-fsync
-quietly stowage cert init --state state
-quietly openssl genrsa -out accounts.key 2048
-echo 'token,admin,1,system:masters' >tokens
-port=$(free_port)
-background apiserver kube-apiserver --etcd-servers "$etcd" --bind-address 127.0.0.1 --secure-port "$port" \
-  --advertise-address 127.0.0.1 --endpoint-reconciler-type none --service-cluster-ip-range 10.96.0.0/16 \
-  --tls-cert-file state/tls.crt --tls-private-key-file state/tls.key --token-auth-file tokens \
-  --service-account-issuer test --service-account-key-file accounts.key --service-account-signing-key-file accounts.key
-apiserver=$PID
-kube() { kubectl --server "https://127.0.0.1:$port" --certificate-authority state/ca.crt --token token "$@"; }
-eventually kube get --raw /readyz
+start_etcd
+start_api_server
 
 for overlay in "$REPO"/manifests/kubernetes/overlays/*; do
   name=$(basename "$overlay")
@@ -30,9 +19,7 @@ for overlay in "$REPO"/manifests/kubernetes/overlays/*; do
 done
 sed 's/type: NodePort/type: ClusterIP/' node-port.yml >wrong.yml
 refused nodePort kube apply --dry-run=server -f wrong.yml
-# It takes a minute over SIGTERM once etcd has gone.
-kill -KILL "$apiserver"
-wait "$apiserver" 2>/dev/null || true
+stop_api_server
 
 mapfile -t arguments < <(jq -r '.items[] | select(.kind == "Deployment").spec.template.spec.containers[0].args[1:][]' \
   cluster-ip.json | sed "s|=/state|=$WORK/state|")
