@@ -19,6 +19,9 @@ use crate::model::platform::Arch;
 use crate::plan::want;
 use crate::util::error::{Error, Origin, Result};
 
+/// The reason of the warning about a waiver that matches no finding.
+pub const UNUSED_WAIVER: &str = "unused-waiver";
+
 /// One waiver, from a list or from `--ignore`. Only a list's has an origin.
 struct Waiver {
     pattern: String,
@@ -163,7 +166,7 @@ impl Waivers {
                 let message = format!("the waiver `{name}` matches no finding");
                 report.warn(
                     &Subject { kind: "waiver", name, arch: None, found_in },
-                    "unused-waiver",
+                    UNUSED_WAIVER,
                     message,
                 );
             }

@@ -17,6 +17,7 @@ use crate::lock::files::LockFiles;
 use crate::lock::update::Update;
 use crate::plan::Plan;
 use crate::plan::list::Lists;
+use crate::plan::shares::require_one;
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 
@@ -121,9 +122,14 @@ impl PinFlags {
         }
         let lists = if flags.available() { flags.load(console)? } else { Lists::default() };
         let selection = flags.selection(&self.choice, &lists)?;
-        let mut plan = lists.plan(&selection)?;
+        let shares = lists.shares(&selection, &self.scan.options())?;
+        if !self.manifests.is_empty() {
+            require_one(&shares, "--manifests")?;
+        }
+        let mut plan = lists.plan_shares(&shares)?;
         self.mirrors.apply(&mut plan.mirrors)?;
-        for warning in crate::needs::left_out::warnings(&lists, &selection, &plan.waivers)? {
+        let covered = if lists.has_sites() { lists.covering(&shares)? } else { selection.clone() };
+        for warning in crate::needs::left_out::warnings(&lists, &covered, &plan.waivers)? {
             console.warn(&warning);
         }
         if plan.is_empty() && self.manifests.is_empty() {
@@ -136,11 +142,16 @@ impl PinFlags {
         // Unlisted pins may be dropped only if this run sees everything that the lock is for: one whole
         // folder with its own lock. A lock elsewhere may be shared with other lists.
         let paths = flags.paths();
+        let has_all_arches = if lists.has_sites() {
+            selection.arches.is_empty()
+        } else {
+            lists.architectures()?.iter().all(|arch| plan.arches.contains(arch))
+        };
         let covers_the_lock = self.lock.is_none()
             && matches!(&paths[..], [folder] if folder.is_dir())
-            && selection.components.is_empty()
-            && selection.distros.is_empty()
-            && lists.architectures()?.iter().all(|arch| plan.arches.contains(arch));
+            && selection.sites.is_empty()
+            && selection.is_whole()
+            && has_all_arches;
         let options = Options {
             mode,
             store: self.store.store.clone(),
@@ -159,7 +170,34 @@ impl PinFlags {
     /// Runs the job, and prints its summary.
     pub fn execute(&self, plan: Plan, options: Options, console: &Console) -> Result<bool> {
         let client = self.network.client(console)?;
-        let report = block_on_one_thread(download::run(plan, options.clone(), client, console.reporter()))?;
+        let mut report = block_on_one_thread(download::run(plan, options.clone(), client, console.reporter()))?;
+        let has_moved_pins = options.update.0.is_some() && options.mode != Mode::DryRun && report.lock_changed;
+        if has_moved_pins && !self.lists.site.is_empty() {
+            let errors = self.lock_other_sites(&options, console).unwrap_or_else(|error| vec![error]);
+            report.errors.extend(errors.into_iter().map(|error| error.context("while locking the other sites")));
+        }
         summary::show(&report, &options, console)
+    }
+
+    /// Sites share the pin of a chart or a Git ref. After `--update` has moved one for some sites, this renders
+    /// the others again, so that their part of the lock still holds. Returns the failures.
+    fn lock_other_sites(&self, options: &Options, console: &Console) -> Result<Vec<Error>> {
+        let lists = self.lists.load_quietly()?;
+        let mut shares = Vec::new();
+        for share in lists.other_shares(&self.lists.site)? {
+            if lists.plan(&share)?.has_renders() {
+                shares.push(share);
+            }
+        }
+        if shares.is_empty() {
+            return Ok(Vec::new());
+        }
+        let mut plan = lists.plan_shares(&shares)?;
+        self.mirrors.apply(&mut plan.mirrors)?;
+        let options = Options { mode: Mode::Pin, update: Update(None), manifests: Vec::new(), ..options.clone() };
+        let client = self.network.client(console)?;
+        let report = block_on_one_thread(download::run(plan, options, client, console.reporter()))?;
+        let failed = report.outcomes.into_iter().filter_map(|outcome| Some(Error::from(outcome.failure?).context(outcome.name)));
+        Ok(failed.chain(report.errors).collect())
     }
 }

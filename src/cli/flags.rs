@@ -47,9 +47,23 @@ pub struct ListFlags {
     /// Only the features that this Epiphany cluster manifest turns on
     #[arg(long, value_name = "FILE", env = "STOWAGE_EPIPHANY_MANIFEST")]
     pub epiphany_manifest: Option<PathBuf>,
+
+    /// Only this site of the lists' `sites:`; repeatable [default: every site]
+    #[arg(long, value_name = "NAME", value_delimiter = ',', env = "STOWAGE_SITE", value_parser = site_name)]
+    pub site: Vec<String>,
+}
+
+/// Parses a value of `--site`.
+pub fn site_name(text: &str) -> Result<String, &'static str> {
+    Some(text.trim().to_owned()).filter(|name| !name.is_empty()).ok_or("expected the name of a site")
 }
 
 impl ListFlags {
+    /// The names of the sites that `--site` chooses, or else of all. Empty if the lists have no `sites:`.
+    pub fn site_names(&self, lists: &Lists) -> Result<Vec<String>> {
+        Ok(lists.sites(&self.site)?.into_iter().map(|site| site.name).collect())
+    }
+
     /// Whether the user named any lists.
     pub fn given(&self) -> bool {
         self.builtin || !self.requirements.is_empty()
@@ -62,9 +76,9 @@ impl ListFlags {
 
     /// Fails if `--imported` is combined with a flag that names lists or a lock.
     pub fn refuse_beside_imported(&self, imported: bool, has_lock: bool) -> Result<()> {
-        if imported && (self.given() || has_lock || self.epiphany_manifest.is_some()) {
+        if imported && (self.given() || has_lock || self.epiphany_manifest.is_some() || !self.site.is_empty()) {
             return Err(Error::invalid("--imported stands in for lists and a lock").hint(
-                "leave out -r, --builtin, --epiphany-manifest and --lock, also as STOWAGE_* variables",
+                "leave out -r, --builtin, --site, --epiphany-manifest and --lock, also as STOWAGE_* variables",
             ));
         }
         Ok(())
@@ -88,22 +102,30 @@ impl ListFlags {
     /// Reads the lists, and shows their warnings, such as settings of another tool that were not carried
     /// over.
     pub fn load(&self, console: &Console) -> Result<Lists> {
-        let mut lists = Lists::load(&self.paths())?;
-        if self.builtin {
-            lists.sources.extend(lists::builtin::load()?.sources);
-        }
+        let lists = self.load_quietly()?;
         for (origin, warning) in &lists.warnings {
             console.warn(&format!("{origin}: {warning}"));
         }
         Ok(lists)
     }
 
-    /// What `chosen` and `--epiphany-manifest` select from the lists.
+    /// Like [`ListFlags::load`], without the warnings.
+    pub fn load_quietly(&self) -> Result<Lists> {
+        let mut lists = Lists::load(&self.paths())?;
+        if self.builtin {
+            lists.sources.extend(lists::builtin::load()?.sources);
+        }
+        Ok(lists)
+    }
+
+    /// What `chosen`, `--site` and `--epiphany-manifest` select from the lists.
     pub fn selection(&self, chosen: &ChoiceFlags, lists: &Lists) -> Result<Selection> {
         let mut selection = Selection {
             arches: chosen.arches()?,
             components: chosen.component.clone(),
             distros: chosen.distro.clone(),
+            sites: self.site.clone(),
+            ..Selection::default()
         };
         if let Some(path) = &self.epiphany_manifest {
             selection.components.extend(crate::compat::epiphany::lists::features(path, lists)?);

@@ -1,4 +1,4 @@
-//! `stowage scan`: prints the images that manifests use. `download`, `lock` and `preflight` share its
+//! `stowage scan`: prints the images that manifests use. The commands that read lists share its
 //! [`ScanFlags`].
 
 use std::path::PathBuf;
@@ -8,12 +8,14 @@ use serde_json::json;
 
 use super::block_on;
 use super::console::Console;
+use super::flags::ListFlags;
 use super::network::{MirrorFlags, NetworkFlags};
 use crate::discover::scan;
 use crate::jobs;
 use crate::needs::manifests::scan::Scanned;
 use crate::needs::{manifests, operators};
 use crate::plan::list::List;
+use crate::plan::want::Selection;
 use crate::util::error::Result;
 use crate::util::progress::Reporter;
 
@@ -26,6 +28,14 @@ pub struct Args {
     /// Render charts and Kustomizations with Helm and Kustomize, and fetch the sources that this takes
     #[arg(long, env = "STOWAGE_RENDER", value_parser = BoolishValueParser::new())]
     render: bool,
+
+    /// Use this site's variables and version of Kubernetes, and the rules of its lists
+    #[arg(long, value_name = "NAME", env = "STOWAGE_SITE", value_parser = super::flags::site_name)]
+    site: Option<String>,
+
+    /// With --site, a folder or file of lists; repeatable [default: ./requirements]
+    #[arg(short, long, value_name = "PATH", env = "STOWAGE_REQUIREMENTS")]
+    requirements: Vec<PathBuf>,
 
     #[command(flatten)]
     scan: ScanFlags,
@@ -97,8 +107,21 @@ impl ScanFlags {
     }
 }
 
+impl Args {
+    /// The options of the flags, with those of the site.
+    fn options(&self, console: &Console) -> Result<scan::Options> {
+        let options = self.scan.options();
+        let Some(site) = self.site.clone() else { return Ok(options) };
+        let requirements = self.requirements.clone();
+        let flags = ListFlags { requirements, builtin: false, epiphany_manifest: None, site: vec![site] };
+        let lists = flags.load(console)?;
+        let shares = lists.shares(&Selection { sites: flags.site, ..Selection::default() }, &options)?;
+        Ok(manifests::group::options_for(&lists.plan_shares(&shares)?, &options))
+    }
+}
+
 pub fn run(args: Args, console: &Console) -> Result<bool> {
-    let options = args.scan.options();
+    let options = args.options(console)?;
     let (Scanned { mut scan, sources, mut unfollowed, warning }, failures) = if args.render {
         let mut mirrors = Default::default();
         let client = args.network.client(console)?;

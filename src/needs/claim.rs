@@ -14,13 +14,12 @@ use serde::{Deserialize, Serialize};
 use crate::discover::gitops::Home;
 use crate::model::digest::Digest;
 use crate::model::platform::Arch;
+pub use crate::plan::shares::DEFAULT_LABEL;
 use crate::plan::want::Selection;
 use crate::store::Artifact;
 use crate::util::fs;
 use crate::util::wording::timestamp;
 
-/// The label of a bundle that was made without `--label`.
-pub const DEFAULT_LABEL: &str = "default";
 /// The end of the year 9999, in milliseconds.
 const LATEST: u64 = 253_402_300_799_999;
 
@@ -34,6 +33,10 @@ pub struct Claim {
     /// See [`lists_fingerprint`]. A bundle of an earlier release has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub lists: Option<Digest>,
+    /// For a site's bundle, whose label is the site's name: the fingerprint of the whole lists. Unlike `lists`,
+    /// it stays the same when the site gains or loses components and distros.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub site_in: Option<Digest>,
     /// Where the bundle has less than the lists ask for, since a waiver let that pass.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub waived: BTreeSet<WaivedGap>,
@@ -52,7 +55,7 @@ pub struct WaivedGap {
 impl Claim {
     pub fn new(label: String, arches: Vec<Arch>, lists: Digest) -> Self {
         let made = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
-        Self { label, made, arches, lists: Some(lists), waived: BTreeSet::new() }
+        Self { label, made, arches, lists: Some(lists), site_in: None, waived: BTreeSet::new() }
     }
 
     /// Whether a waiver may be the reason why the bundle lacks this artifact on `arch`.
@@ -66,7 +69,8 @@ impl Claim {
     }
 
     pub fn has_lists_of(&self, other: &Self) -> bool {
-        self.lists.is_some() && self.lists == other.lists
+        let is_same_site = self.site_in.is_some() && self.site_in == other.site_in && self.label == other.label;
+        is_same_site || (self.lists.is_some() && self.lists == other.lists)
     }
 
     pub fn has_arches_of(&self, other: &Self) -> bool {

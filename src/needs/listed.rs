@@ -4,11 +4,12 @@
 //! one of those could tell whether an artifact is needed, it counts as needed. A *demand* is what the lists
 //! ask of the store under one lock, and a *record* is the store's index entry for one artifact.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::demand::Demand;
 use super::rule::{self, Rule};
 use crate::check::finding::Finding;
+use crate::discover::scan;
 use crate::kinds;
 use crate::lock::files::LockFiles;
 use crate::model::platform::Arch;
@@ -22,21 +23,31 @@ use crate::util::progress::Reporter;
 
 /// The demands of whole lists, for every architecture that they name or that a store holds.
 pub struct Listed {
-    /// One for each of the locks that disagree.
+    /// One for each site, and for each of the locks that disagree.
     pub demands: Vec<Demand>,
     /// The architectures that the store is meant to have everything for.
     complete_for: BTreeSet<Arch>,
     /// The architectures that the store holds, and for which the lists do not resolve.
     unknown: BTreeSet<Arch>,
+    /// With `--site`: what the store lacks for those sites. It need not be complete for the others.
+    missed_by_chosen: Option<HashSet<(String, Option<Arch>)>>,
 }
 
 impl Listed {
+    /// The demands are those of all sites, whichever `sites` are named.
     pub async fn read(
         view: &View,
         lists: &Lists,
+        sites: &[String],
+        scan: &scan::Options,
         locks: impl FnOnce(&Selection) -> Result<LockFiles>,
     ) -> Result<Self> {
-        let mut arches = lists.architectures()?;
+        let mut shares = lists.shares(&Selection { sites: sites.to_vec(), ..Selection::default() }, scan)?;
+        let chosen_shares = shares.len();
+        if !sites.is_empty() {
+            shares.extend(lists.other_shares(sites)?);
+        }
+        let mut arches = lists.covering(&shares)?.arches;
         let held = BTreeSet::from_iter(view.artifacts.iter().flat_map(|artifact| artifact.arches.clone()));
         let named_and_held = BTreeSet::from_iter(arches.iter().copied().filter(|arch| held.contains(arch)));
         // `download --arch` may have brought architectures that the lists do not name.
@@ -44,13 +55,20 @@ impl Listed {
             |arch: &Arch| lists.plan(&Selection { arches: vec![*arch], ..Selection::default() }).is_ok();
         let (others, unknown): (BTreeSet<Arch>, _) =
             held.into_iter().filter(|arch| !arches.contains(arch)).partition(resolves);
-        arches.extend(others);
+        arches.extend(&others);
+        for share in &mut shares {
+            share.arches = lists.arches_of(&share.arches)?;
+            share.arches.extend(&others);
+        }
         // An architecture that the lists name may never have been downloaded, and one that `--arch` brought
         // may have been fetched only in part. If the store has none that the lists name, all count.
         let complete_for =
             if named_and_held.is_empty() { arches.iter().copied().collect() } else { named_and_held };
         let selection = Selection { arches, ..Selection::default() };
-        let demands = gather(lists, &selection, &locks(&selection)?, view).await?;
+        let locks = locks(&selection)?;
+        let mut demands = gather(lists, &shares[..chosen_shares], scan, &locks, view).await?;
+        let missed_by_chosen = (!sites.is_empty()).then(|| missed_by(&demands, view));
+        demands.extend(gather(lists, &shares[chosen_shares..], scan, &locks, view).await?);
         if demands.iter().all(|demand| demand.needs.plan.is_empty() && demand.needs.unexpanded.is_empty()) {
             if demands.iter().any(|demand| !demand.needs.deployed_known) {
                 let message = "what `manifests:` uses cannot be told, and the lists ask for nothing else";
@@ -59,7 +77,7 @@ impl Listed {
             return Err(Error::invalid("the lists ask for nothing, so everything would go")
                 .hint("check -r; to empty a store, use `stowage remove '*'`"));
         }
-        Ok(Self { demands, complete_for, unknown })
+        Ok(Self { demands, complete_for, unknown, missed_by_chosen })
     }
 
     /// Whether the lists cannot speak for a record, since it is only for architectures that they do not know.
@@ -68,11 +86,16 @@ impl Listed {
     }
 
     /// Whether something that preflight finds missing is a reason to keep `going`, the records that `gc`
-    /// would drop. It always is on an architecture that the store is meant to be complete for. On any other,
-    /// it counts only if another version of the missing thing is about to go. For a missing package, any
-    /// package counts.
+    /// would drop. It always is for a site and an architecture that the store is meant to be complete for.
+    /// Otherwise it counts only if another version of the missing thing is about to go. For a missing package,
+    /// any package counts.
     pub fn counts(&self, finding: &Finding, going: &[&Artifact]) -> bool {
-        let Some(arch) = finding.arch.filter(|arch| !self.complete_for.contains(arch)) else { return true };
+        let Some(arch) = finding.arch else { return true };
+        let key = (finding.name.clone(), finding.arch);
+        let is_for_chosen = self.missed_by_chosen.as_ref().is_none_or(|missed| missed.contains(&key));
+        if is_for_chosen && self.complete_for.contains(&arch) {
+            return true;
+        }
         let is_other_version = |held: &&Artifact| {
             held.arches.contains(&arch)
                 && kinds::of(held.kind).words().noun == finding.kind
@@ -113,20 +136,31 @@ pub async fn needed_part(
     store: &Store,
     lists: &Lists,
     selection: &Selection,
+    scan: &scan::Options,
     locks: &LockFiles,
     reporter: &dyn Reporter,
 ) -> Result<Vec<Artifact>> {
     let view = View::read(store.clone())?;
-    let demands = gather(lists, selection, locks, &view).await?;
+    let shares = lists.shares(selection, scan)?;
+    let demands = gather(lists, &shares, scan, locks, &view).await?;
     let rule = Rule::new(&demands, &view);
     let mut is_needed = vec![false; view.artifacts.len()];
     rule.keep_needed(&mut is_needed, reporter)?;
+    let is_exact = |demand: &Demand| demand.needs.deployed_known && demand.needs.unexpanded.is_empty();
+    if !selection.sites.is_empty() && demands.iter().all(is_exact) {
+        let others = gather(lists, &lists.other_shares(&selection.sites)?, scan, locks, &view).await?;
+        leave_out_images_of(&others, &rule, &view, &mut is_needed);
+    }
     let needed = Vec::from_iter(rule::chosen(&view, &is_needed, true).cloned());
-    let mut arches =
-        if selection.arches.is_empty() { lists.architectures()? } else { selection.arches.clone() };
+    let mut cut = lists.covering(&shares)?;
     // A waiver may excuse an architecture that nothing is held for.
-    arches.retain(|arch| needed.iter().any(|held| held.arches.contains(arch)));
-    let part = part::choose(store, needed, &[], &Selection { arches, ..selection.clone() })?;
+    cut.arches.retain(|arch| needed.iter().any(|held| held.arches.contains(arch)));
+    if lists.has_sites() {
+        // A site may name a component or a distro that has nothing for it.
+        cut.components.retain(|name| needed.iter().any(|held| held.components.contains(name)));
+        cut.distros.retain(|name| needed.iter().any(|held| held.distro() == Some(name.as_str())));
+    }
+    let part = part::choose(store, needed, &[], &cut)?;
     let part = View::new(store.clone(), part);
     // The part was cut by the components that the records name, which may be out of date. So check that it
     // still has all that the lists need.
@@ -139,13 +173,45 @@ pub async fn needed_part(
     }
 }
 
-/// What is needed under each of the locks.
-async fn gather(lists: &Lists, selection: &Selection, locks: &LockFiles, view: &View) -> Result<Vec<Demand>> {
+/// Every image that the lock pins counts as needed by manifests, as a precaution. This takes out again those
+/// that are pinned for the `others`, which are the demands of other sites, and that `own` does not rely on.
+fn leave_out_images_of(others: &[Demand], own: &Rule<'_>, view: &View, is_needed: &mut [bool]) {
+    let mut relied_on = HashSet::<usize>::new();
+    for report in own.answers() {
+        relied_on.extend(report.used.iter().chain(&report.taken));
+    }
+    for &position in Rule::new(others, view).answers().iter().flat_map(|report| &report.used) {
+        if view.artifacts[position].kind == Kind::Image && !relied_on.contains(&position) {
+            is_needed[position] = false;
+        }
+    }
+}
+
+/// The name and architecture of all that the store lacks for these demands.
+fn missed_by(demands: &[Demand], view: &View) -> HashSet<(String, Option<Arch>)> {
+    let rule = Rule::new(demands, view);
+    let findings = rule.answers().iter().flat_map(|report| &report.missing);
+    findings.map(|finding| (finding.name.clone(), finding.arch)).collect()
+}
+
+/// What each share of the lists needs under each of the locks.
+async fn gather(
+    lists: &Lists,
+    shares: &[Selection],
+    scan: &scan::Options,
+    locks: &LockFiles,
+    view: &View,
+) -> Result<Vec<Demand>> {
+    if shares.is_empty() {
+        return Ok(Vec::new());
+    }
     let locks = locks.load()?;
     let mut demands = Vec::new();
     for lock in locks.alternatives().into_iter().map(|(_, lock)| lock).chain([locks.merged]) {
-        let needs = gather_stored(lists, selection, &Default::default(), view, lock).await?;
-        demands.push(Demand::of_lists(needs));
+        for share in shares {
+            let needs = gather_stored(lists, share, &Default::default(), view, lock.clone(), scan).await?;
+            demands.push(Demand::of_lists(needs));
+        }
     }
     Ok(demands)
 }

@@ -10,6 +10,13 @@ use crate::model::reference::Reference;
 use crate::plan::Plan;
 use crate::plan::signatures::SignatureRule;
 
+const IDLE: &str = "this `verify:` rule matches no image or OCI chart";
+
+/// Whether [`idle_rules`] has made this finding.
+pub fn is_of_idle_rule(finding: &Finding) -> bool {
+    finding.message == IDLE
+}
+
 /// A finding for each rule that matches no image or OCI chart of `plan`, and none of the `others`. A rule
 /// for some tags counts as matching if its repository does, since it may be meant for later tags.
 pub fn idle_rules<'a>(plan: &Plan, lock: &Lock, others: impl Iterator<Item = &'a Reference>) -> Vec<Finding> {
@@ -29,7 +36,7 @@ pub fn idle_rules<'a>(plan: &Plan, lock: &Lock, others: impl Iterator<Item = &'a
 }
 
 fn finding(rule: &SignatureRule) -> Finding {
-    let problem = Reason::Unresolved.because("this `verify:` rule matches no image or OCI chart").hint(
+    let problem = Reason::Unresolved.because(IDLE).hint(
         "correct its `match:`, in which `quay.io/team/*` stands for all below that path; or waive this finding",
     );
     Subject::new("image", &rule.pattern, None, &rule.demand.origin).fails(problem)

@@ -35,6 +35,8 @@ keys! {
         vars: BTreeMap<String, At<String>>,
         /// What to fetch, in named groups. Components of one name merge.
         components: BTreeMap<String, Component>,
+        /// The places behind the air gap, each with its part of the lists. `--site` chooses one.
+        sites: BTreeMap<String, At<SiteEntry>>,
         /// The repositories that packages come from.
         distros: BTreeMap<String, At<Distro>>,
         /// What operators start, although no manifest names it.
@@ -78,6 +80,22 @@ keys! {
         manifests: Vec<At<String>>,
         /// What Argo CD knows and the manifests do not say.
         argocd: ArgoSettings,
+    }
+}
+
+keys! {
+    /// One place behind the air gap. Its name is the label of its bundles.
+    SiteEntry {
+        /// The components that it runs, with all that they depend on; by default, all.
+        components: Vec<At<String>>,
+        /// The architectures of its nodes; by default, those of the lists.
+        arch: Vec<At<String>>,
+        /// The distros of its nodes; by default, all.
+        distros: Vec<At<String>>,
+        /// Values for `${NAME}` in its manifests, as `--set` gives them.
+        set: BTreeMap<String, At<String>>,
+        /// The version of Kubernetes that its charts are rendered for; by default, that of its components.
+        kube_version: Option<At<String>>,
     }
 }
 
@@ -265,7 +283,7 @@ impl Component {
 impl List {
     /// Whether a document is one of our own lists.
     pub fn fits(document: &Node) -> bool {
-        let has_own_key = ["components", "operators", "trusted_root", "verify", "waivers", "left_out"]
+        let has_own_key = ["components", "sites", "operators", "trusted_root", "verify", "waivers", "left_out"]
             .iter()
             .any(|key| document.get(key).is_some());
         has_own_key && crate::util::yaml::from_node::<Self>(document, "").is_ok()

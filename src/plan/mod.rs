@@ -6,6 +6,7 @@
 
 pub mod components;
 pub mod forms;
+pub mod kube_versions;
 pub mod left_out;
 pub mod list;
 pub mod mirrors;
@@ -14,13 +15,16 @@ mod rancher;
 pub mod reasons;
 mod resolve;
 pub mod scope;
+pub mod shares;
 pub mod signatures;
+pub mod site;
 pub mod trusted_root;
 pub mod vars;
 pub mod verify;
 pub mod want;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use crate::discover::argo_settings::ArgoSettings;
 use crate::discover::kubeadm;
@@ -37,10 +41,12 @@ use crate::model::platform::Arch;
 use crate::model::versions;
 use crate::util::error::{Error, Origin, Result};
 use crate::util::yaml::At;
+use kube_versions::KubeVersions;
 use list::{Component, Source};
 use mirrors::Mirrors;
 use scope::{Place, Wanted};
 use signatures::SignatureRules;
+use site::Site;
 use trusted_root::RootSource;
 use vars::Vars;
 use want::{Location, Owners, Waiver, Want};
@@ -69,8 +75,16 @@ macro_rules! plan {
             pub argocd: BTreeMap<String, ArgoSettings>,
             /// Worked out from the whole lists, even if this plan is for a part of them.
             pub owners: Owners,
-            /// The version of Kubernetes that the lists install, if their entries show one.
-            pub kubernetes: Option<String>,
+            /// The versions of Kubernetes that the site, or else the whole lists, install.
+            pub kubernetes: KubeVersions,
+            /// The components that the plan is for, with all that they depend on.
+            pub chosen: BTreeSet<String>,
+            /// Set if the plan is for one site.
+            pub site: Option<Arc<Site>>,
+            /// Whether the lists have `sites:`.
+            pub has_sites: bool,
+            /// If the plan is for several sites: the plan of each, by which its manifests are rendered.
+            pub shares: Vec<Plan>,
         }
 
         impl Plan {
@@ -102,6 +116,12 @@ macro_rules! plan {
             /// Adds the wants of another plan. [`Plan::merge_equal`] must follow.
             pub fn extend(&mut self, other: &Self) {
                 $(self.$section.extend(other.$section.iter().cloned());)*
+            }
+
+            /// Drops all wants, and keeps the settings.
+            fn clear(&mut self) {
+                $(self.$section.clear();)*
+                self.distros.clear();
             }
 
             /// Whether a plan for a part of the lists depends on what the rest of them has.
@@ -183,6 +203,11 @@ impl Plan {
             || self.packages.iter().any(|want| want.own.is_some())
     }
 
+    /// Whether it has manifests, or a chart that is to be rendered.
+    pub fn has_renders(&self) -> bool {
+        !self.manifests.is_empty() || self.charts.iter().any(|want| !want.renders.is_empty())
+    }
+
     /// The entries whose `path:` is gone, or does not hold what it should.
     pub fn unreadable_paths(&self) -> Vec<UnreadablePath> {
         fn find<T>(
@@ -261,6 +286,17 @@ impl Plan {
         let release = place.scope.text(written).and_then(|text| Release::parse(distribution, &text));
         let release = release.map_err(|error| error.at(place.scope.source.at(written.line)))?;
         file::kubernetes::add_release(&release, image_lists, written.line, place, &mut self.files)
+    }
+
+    /// The versions of Kubernetes that this plan's components install.
+    fn kube_versions(&self) -> KubeVersions {
+        let images = self.images.iter().filter(|want| image::kubernetes::version(want).is_some());
+        let files = self.files.iter().filter(|want| want.image_list.is_some() || file::kubernetes::version(want).is_some());
+        let telling = Self { images: images.cloned().collect(), files: files.cloned().collect(), ..Self::default() };
+        let mut components = BTreeSet::from_iter(telling.images.iter().flat_map(|want| &want.components));
+        components.extend(telling.files.iter().flat_map(|want| &want.components));
+        let with_version = |name: &String| Some((name.clone(), telling.of_component(name).kubernetes_version()?));
+        KubeVersions::new(telling.kubernetes_version(), components.into_iter().filter_map(with_version).collect())
     }
 
     /// The highest version that an image or a program of the control plane has, such as `v1.34.3`. If that is

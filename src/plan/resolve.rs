@@ -44,7 +44,7 @@ impl Lists {
         plan.owners = plan.claim_names();
         let arches =
             BTreeSet::from_iter(self.architectures()?.into_iter().chain(plan.arches.iter().copied()));
-        plan.kubernetes = plan.kubernetes_version();
+        plan.kubernetes = plan.kube_versions();
         plan.signature_rules = self.signature_rules(&plan, &arches, selection)?;
         // `--arch` or `--component` may have selected only a part of the lists. Two entries can compete for
         // one name, such as two charts called `redis`, and the winner must not depend on the selection. Nor
@@ -56,13 +56,18 @@ impl Lists {
             match self.wants(&Selection { arches: Vec::from_iter(arches), ..Selection::default() }) {
                 Ok(whole) => {
                     plan.owners = whole.claim_names();
-                    plan.kubernetes = whole.kubernetes_version();
+                    plan.kubernetes = whole.kube_versions();
                     plan.give_way()?;
                 }
                 Err(error) if error.code == Some(Code::NameClash) => return Err(error),
                 // The parts of the lists that the run is not for need not resolve.
                 Err(_) => {}
             }
+        }
+        plan.has_sites = self.has_sites() && !self.sites(&[])?.is_empty();
+        if let Some(site) = &selection.site {
+            plan.kubernetes = site.kubernetes.clone();
+            plan.site = Some(site.clone());
         }
         Ok(plan)
     }
@@ -98,7 +103,7 @@ impl Lists {
     }
 
     /// One want for each selected entry and architecture, with variables filled in.
-    fn wants(&self, selection: &Selection) -> Result<Plan> {
+    pub(super) fn wants(&self, selection: &Selection) -> Result<Plan> {
         let listed = self.architectures()?;
         let arches: BTreeSet<Arch> =
             if selection.arches.is_empty() { &listed } else { &selection.arches }.iter().copied().collect();
@@ -112,6 +117,7 @@ impl Lists {
         }
         let trusted_root = RootSource::of_lists(&self.sources)?;
         let mut plan = Plan { arches: arches.iter().copied().collect(), trusted_root, ..Plan::default() };
+        plan.chosen = chosen.iter().map(|name| (*name).to_owned()).collect();
         for &arch in &arches {
             let built_in = Vars::built_in(arch);
             let global = built_in.with(self.sources.iter().map(|source| (source, &source.list.vars)))?;

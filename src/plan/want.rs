@@ -6,7 +6,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use super::site::Site;
 use crate::model::platform::Arch;
 use crate::model::url::HttpUrl;
 use crate::util::error::{Error, Origin, Result};
@@ -17,6 +19,34 @@ pub struct Selection {
     pub arches: Vec<Arch>,
     pub components: Vec<String>,
     pub distros: Vec<String>,
+    /// The names that `--site` gives. They take effect when `Lists::shares` divides the selection among sites.
+    pub sites: Vec<String>,
+    /// Set if this is one site's share of a run.
+    pub site: Option<Arc<Site>>,
+    /// Whether this is one of the shares that together cover all the lists.
+    pub is_share_of_whole: bool,
+}
+
+impl Selection {
+    /// The flags that a site stands for.
+    pub fn of_site(site: &Site) -> Self {
+        Self {
+            arches: site.arches.clone(),
+            components: site.components.clone(),
+            distros: site.distros.clone(),
+            ..Self::default()
+        }
+    }
+
+    /// Whether the run that this belongs to leaves out no component.
+    pub fn has_all_components(&self) -> bool {
+        self.is_share_of_whole || (self.site.is_none() && self.components.is_empty())
+    }
+
+    /// Whether the run that this belongs to leaves out no component and no distro.
+    pub fn is_whole(&self) -> bool {
+        self.is_share_of_whole || (self.has_all_components() && self.distros.is_empty())
+    }
 }
 
 /// One artifact that the lists ask for on one architecture. `T` has what is particular to its kind.

@@ -269,6 +269,11 @@ impl Attempt<'_> {
     /// made from.
     fn key(&mut self, release: &Release) -> AttemptResult<(String, Vec<String>)> {
         let mut hash = InputHash::of_options(&self.shared.roots.options);
+        // Variables are filled into what Helm prints, so two sites may get different images from one output.
+        let variables = &self.shared.roots.options.variables;
+        if !variables.is_empty() {
+            hash.text(&format!("{variables:?}"));
+        }
         let mut files = Vec::new();
         hash.text(&release.describe(|_| String::new()));
         let values = release.defaults.iter().chain(&release.values).filter_map(|values| match values {

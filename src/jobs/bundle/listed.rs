@@ -1,20 +1,33 @@
 //! Chooses the artifacts for `export --listed`: all that the lists need, and only if the store has all of it.
 
 use std::collections::{BTreeSet, HashSet};
+use std::path::PathBuf;
 
 use crate::check::finding::{Finding, Reason};
 use crate::discover::scan;
 use crate::jobs::preflight::{self, Request};
 use crate::lock::files::LockFiles;
-use crate::model::digest::Digest;
-use crate::needs::claim::{Claim, WaivedGap};
+use crate::needs::claim::{Claim, WaivedGap, lists_fingerprint};
 use crate::needs::listed;
-use crate::plan::list::{List, Lists};
+use crate::plan::list::Lists;
 use crate::plan::want::Selection;
 use crate::store::{Artifact, Store};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 use crate::util::wording::some_of;
+
+/// What a bundle of `export --listed` is to cover.
+pub struct ListedRequest {
+    pub lists: Lists,
+    /// It names at most one site.
+    pub selection: Selection,
+    pub scan: scan::Options,
+    pub locks: LockFiles,
+    pub label: String,
+    /// Where the lists are, which tells them from another team's.
+    pub paths: Vec<PathBuf>,
+    pub builtin: bool,
+}
 
 /// Returns the artifacts that the lists need, and the claim that the bundle makes about them.
 ///
@@ -22,26 +35,36 @@ use crate::util::wording::some_of;
 /// an image's platforms are needed, the reduced index is staged in `store`.
 pub async fn choose(
     store: &Store,
-    (lists, selection, locks): (Lists, Selection, LockFiles),
-    (label, fingerprint): (String, Digest),
+    wanted: ListedRequest,
     reporter: &dyn Reporter,
 ) -> Result<(Vec<Artifact>, Claim)> {
+    let ListedRequest { lists, selection, scan, locks, label, paths, builtin } = wanted;
+    let mut fingerprint = lists_fingerprint(&paths, builtin, &selection);
+    let mut site_in = None;
+    if !selection.sites.is_empty() {
+        for share in lists.shares(&selection, &scan)? {
+            lists.require_whole_site(&share)?;
+            // A site has the fingerprint of the flags that it stands for, so its need follows one made with those.
+            fingerprint = lists_fingerprint(&paths, builtin, &share);
+        }
+        site_in = Some(lists_fingerprint(&paths, builtin, &Selection::default()));
+    }
     let request = Request {
         lists: Some(lists.clone()),
         selection: selection.clone(),
         lock: Some(locks.clone()),
-        scan: scan::Options { is_list: Some(List::fits), ..Default::default() },
+        scan: scan.clone(),
         store: Some(store.clone()),
         ..Request::default()
     };
-    let report = preflight::run(&request, None).await?;
+    let report = preflight::sites::run(request, None).await?;
     if !report.missing.is_empty() {
         return Err(Error::failed(format!("the store lacks some of what the lists need: {}", some_of(&report.missing, 10)))
             .hint("`stowage preflight --store` says why; run `stowage download`, choose with --arch, or add a waiver"));
     }
-    let artifacts = listed::needed_part(store, &lists, &selection, &locks, reporter).await?;
+    let artifacts = listed::needed_part(store, &lists, &selection, &scan, &locks, reporter).await?;
     let waived = waived_gaps(&report.waived, &artifacts);
-    Ok((artifacts, Claim { waived, ..Claim::new(label, report.checked.architectures, fingerprint) }))
+    Ok((artifacts, Claim { waived, site_in, ..Claim::new(label, report.checked.architectures, fingerprint) }))
 }
 
 /// The gaps that waivers have let pass, so that the far side does not take them for what the lists leave out.

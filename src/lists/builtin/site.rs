@@ -38,7 +38,7 @@ impl Site {
         if folder.exists() && !compat::read_folder(folder, &mut lists)? {
             lists.load_children(folder, |_| false)?;
         }
-        let kubernetes = lists.plan(&Selection::default()).map(|plan| plan.kubernetes);
+        let kubernetes = lists.plan(&Selection::default()).map(|plan| plan.kubernetes.highest);
         Ok(Self { lists, kubernetes })
     }
 

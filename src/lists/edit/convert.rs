@@ -137,6 +137,7 @@ fn join(list: &mut List, more: List) {
         mirrors,
         vars,
         components,
+        sites,
         distros,
         operators,
         rules,
@@ -147,6 +148,7 @@ fn join(list: &mut List, more: List) {
     } = more;
     list.architectures.extend(architectures);
     list.vars.extend(vars);
+    list.sites.extend(sites);
     list.operators.extend(operators);
     list.rules.extend(rules);
     list.trusted_root = list.trusted_root.take().or(trusted_root);

@@ -180,7 +180,7 @@ fn urls_of(group: &Group) -> impl Iterator<Item = (&String, &[u8])> {
 pub fn lock_urls(job: &mut Job, group: &Group) -> Result<()> {
     let options = &group.roots.options;
     for (name, bytes) in urls_of(group) {
-        let key = key_of_url(name);
+        let key = key_of_url(name) + &variant(group, &options.variables);
         let holds = |locked: &Followed| Root::remembered(name, Digest::of(bytes), locked, options).is_some();
         // The file's pin settles what is downloaded, so `--locked` does not insist on this entry.
         if job.options.locked || job.lock.deployments.get(&key).is_some_and(holds) {
@@ -209,9 +209,20 @@ fn key(job: &Job, group: &Group, followed: &Followed) -> String {
         Root::Chart(release, _) => format!("{OF_CHART}{} {}", release.name, followed.inputs.short()),
     });
     let names = Vec::from_iter(names);
+    let options = &group.roots.options;
+    let variant = variant(group, &(&options.kube_version, &options.variables, &options.argocd));
     match &names[..] {
         [only] if group.is_chart() => only.clone(),
-        [only] => format!("at {only}"),
-        all => format!("at {} and others {}", all[0], Digest::of(all.join("\n").as_bytes()).short()),
+        [only] => format!("at {only}{variant}"),
+        all => format!("at {} and others {}{variant}", all[0], Digest::of(all.join("\n").as_bytes()).short()),
     }
+}
+
+/// The end of a key in the lock, which keeps apart the results of one group under different `settings`. It is
+/// not the site's name, since sites with equal settings share a result, which a change to one must not replace.
+fn variant(group: &Group, settings: &impl serde::Serialize) -> String {
+    if !group.has_variants {
+        return String::new();
+    }
+    format!(" with settings {}", Digest::of(serde_json::json!(settings).to_string().as_bytes()).short())
 }

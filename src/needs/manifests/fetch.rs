@@ -10,6 +10,7 @@
 //! it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::ops::Range;
 
 use bytes::Bytes;
 
@@ -77,7 +78,7 @@ pub async fn note_offers(job: &Job, plan: &Plan, operators: &[Reference]) {
 }
 
 async fn add_wants(job: &mut Job, plan: &mut Plan, learned: &mut Learned) -> Result<Vec<Error>> {
-    let (mut groups, mut errors) = read(job, plan, learned).await?;
+    let (mut groups, shares, mut errors) = read_shares(job, plan, learned).await?;
     for warning in group::unused_values(&job.options.scan, groups.iter()).iter() {
         job.reporter.warn(warning);
     }
@@ -118,7 +119,12 @@ async fn add_wants(job: &mut Job, plan: &mut Plan, learned: &mut Learned) -> Res
         job.expanded.extend(replaced);
     }
 
-    let unsettled = operators::settle(&mut groups, plan, &group::options_for(plan, &job.options.scan))?;
+    let mut unsettled = Vec::new();
+    for Share { own_plan, positions } in shares {
+        let plan = own_plan.as_ref().unwrap_or(plan);
+        let options = group::options_for(plan, &job.options.scan);
+        unsettled.extend(operators::settle(&mut groups[positions], plan, &options)?);
+    }
     errors.extend(doubts::report(job, &groups, &unsettled, &waivers));
     doubts::tie_waivers(job, &groups, &unsettled, &waivers);
     learned.unsettled_operators = unsettled.iter().map(|operator| operator.image().clone()).collect();
@@ -141,6 +147,41 @@ async fn add_wants(job: &mut Job, plan: &mut Plan, learned: &mut Learned) -> Res
         }
     }
     Ok(errors)
+}
+
+/// The groups that run together at one site, so that an operator in one may serve a resource in another.
+struct Share {
+    /// `None` if the run has only this share.
+    own_plan: Option<Plan>,
+    /// Where its groups are among those of the run.
+    positions: Range<usize>,
+}
+
+/// Like [`read`], but scans the manifests once for each site that the plan is for.
+async fn read_shares(
+    job: &Job,
+    plan: &mut Plan,
+    learned: &mut Learned,
+) -> Result<(Vec<Group>, Vec<Share>, Vec<Error>)> {
+    if plan.shares.is_empty() {
+        let (groups, errors) = read(job, plan, learned).await?;
+        let share = Share { own_plan: None, positions: 0..groups.len() };
+        return Ok((groups, vec![share], errors));
+    }
+    plan.manifests.clear();
+    let mut groups = Vec::new();
+    let mut shares = Vec::new();
+    let mut errors = Vec::new();
+    for mut own_plan in std::mem::take(&mut plan.shares) {
+        let listed_files = own_plan.files.len();
+        let (own_groups, own_errors) = read(job, &mut own_plan, learned).await?;
+        // `read` has added a file for each manifest at a URL.
+        plan.files.extend(own_plan.files.drain(listed_files..));
+        shares.push(Share { own_plan: Some(own_plan), positions: groups.len()..groups.len() + own_groups.len() });
+        groups.extend(own_groups);
+        errors.extend(own_errors);
+    }
+    Ok((groups, shares, errors))
 }
 
 /// Scans the manifests, and gives an error for each that cannot be fetched.
@@ -167,7 +208,7 @@ async fn read(job: &Job, plan: &mut Plan, learned: &mut Learned) -> Result<(Vec<
         let options = options.clone();
         manifests.push(blocking(move || Group::listed(root, &Vec::from_iter(&wants), &options)).await?);
     }
-    let mut groups = group::arrange(manifests, plan, &options)?;
+    let mut groups = group::arrange(manifests, plan, &job.options.scan)?;
     let listed_groups = groups.len();
     if !job.options.manifests.is_empty() {
         groups.push(Group::named(&job.options.manifests, &plan.arches, &options)?);

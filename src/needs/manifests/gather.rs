@@ -42,13 +42,14 @@ pub async fn gather_stored(
     mirrors: &Mirrors,
     view: &View,
     lock: Lock,
+    scan: &scan::Options,
 ) -> Result<Needs> {
     let inputs = Inputs {
         lists: Some(lists),
         selection,
         mirrors,
         manifests: &[],
-        scan: &scan::Options { is_list: Some(List::fits), ..Default::default() },
+        scan: &scan::Options { is_list: Some(List::fits), ..scan.clone() },
         upstream: None,
         view: Some(view),
         registry: None,
@@ -163,7 +164,7 @@ pub async fn gather(inputs: &Inputs<'_>, lock: Lock, report: &mut Report) -> Res
         );
     }
 
-    if !inputs.needs_only && chosen.components.is_empty() {
+    if !inputs.needs_only && chosen.has_all_components() {
         let used = scans.iter().flat_map(|(scan, _)| &scan.uses).map(|used| &used.image);
         let others = used.chain(ranges.iter().flat_map(|want| want.names()));
         report.missing.extend(signatures::idle_rules(&plan, &lock, others));

@@ -36,6 +36,8 @@ pub struct Group {
     pub only: Option<BTreeSet<Arch>>,
     /// Where it is listed.
     pub origin: Option<Origin>,
+    /// Whether the lists may have the same manifests rendered for another site or version of Kubernetes too.
+    pub has_variants: bool,
 }
 
 impl Group {
@@ -52,6 +54,7 @@ impl Group {
             components: BTreeSet::new(),
             only: None,
             origin: None,
+            has_variants: false,
         })
     }
 
@@ -68,6 +71,7 @@ impl Group {
             components: wants[0].components.clone(),
             only: wants.iter().try_fold(BTreeSet::new(), |all, want| Some(&all | want.only.as_ref()?)),
             origin: Some(origin),
+            has_variants: false,
         })
     }
 
@@ -177,10 +181,38 @@ impl Group {
     }
 }
 
-/// `options` with the lists' rules, and with the lists' version of Kubernetes unless they have one.
-pub fn options_for(plan: &Plan, options: &Options) -> Options {
-    let kube_version = options.kube_version.clone().or(plan.kubernetes.clone());
-    Options { kube_version, listed_rules: plan.rules.clone(), ..options.clone() }
+/// The options of the `flags`, with the lists' rules and version of Kubernetes, and the site's variables.
+pub fn options_for(plan: &Plan, flags: &Options) -> Options {
+    let kube_version = version_of_flag(plan, flags).or(plan.kubernetes.highest.as_ref()).cloned();
+    let mut options = Options { kube_version, listed_rules: plan.rules.clone(), ..flags.clone() };
+    if let Some(site) = &plan.site {
+        options.variables.extend(site.variables.clone());
+    }
+    options
+}
+
+/// The value of `--kube-version`, unless the plan is for a site that has a version of its own.
+fn version_of_flag<'a>(plan: &Plan, flags: &'a Options) -> Option<&'a String> {
+    flags.kube_version.as_ref().filter(|_| plan.site.is_none() || plan.kubernetes.highest.is_none())
+}
+
+/// Repeats each group that may render a chart for every version of Kubernetes that it may run on.
+fn for_each_version(groups: Vec<Group>, plan: &Plan, flags: &Options) -> Vec<Group> {
+    let has_several = plan.kubernetes.are_several() && version_of_flag(plan, flags).is_none();
+    let mut variants = Vec::new();
+    for mut group in groups {
+        group.has_variants = plan.has_sites || has_several;
+        if !has_several || !group.leads_on() {
+            variants.push(group);
+            continue;
+        }
+        for version in plan.kubernetes.of(&group.components, &plan.chosen) {
+            let mut variant = group.clone();
+            variant.roots.options.kube_version = Some(version.clone());
+            variants.push(variant);
+        }
+    }
+    variants
 }
 
 /// The images that rehearsals have pulled. `record` writes an operator's image there when a node pulls it, and
@@ -201,7 +233,8 @@ pub fn take_entries(plan: &mut Plan) -> Vec<Vec<Want<Location>>> {
 /// Makes the final groups from one group for each entry of `manifests:`. If a component has anything to
 /// follow, its entries are joined, since a resource in one may refer to a resource in another. Each render of
 /// a listed chart is added as a group of its own.
-pub fn arrange(manifests: Vec<Group>, plan: &Plan, options: &Options) -> Result<Vec<Group>> {
+pub fn arrange(manifests: Vec<Group>, plan: &Plan, flags: &Options) -> Result<Vec<Group>> {
+    let options = &options_for(plan, flags);
     let leading =
         BTreeSet::from_iter(manifests.iter().filter(|one| one.leads_on()).map(|one| one.components.clone()));
     let (joining, mut groups): (Vec<_>, Vec<_>) =
@@ -242,7 +275,7 @@ pub fn arrange(manifests: Vec<Group>, plan: &Plan, options: &Options) -> Result<
             }
         }
     }
-    Ok(groups)
+    Ok(for_each_version(groups, plan, flags))
 }
 
 /// A warning, if `--values` was given and no scan has met a chart.

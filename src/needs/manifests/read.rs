@@ -67,7 +67,7 @@ impl Inputs<'_> {
             }
         }
         let mut whole = manifests.len() == entries.len();
-        let mut groups = group::arrange(manifests, plan, &options)?;
+        let mut groups = group::arrange(manifests, plan, self.scan)?;
         let has_company = groups.len() > 1;
         for group in &mut groups {
             whole &= self.unless_unreadable(group.expect_content(has_company))?.is_some();
@@ -140,7 +140,10 @@ impl Inputs<'_> {
 fn remembered(url: &HttpUrl, lock: &Lock, options: &Options) -> Option<Root> {
     let digest = lock.files.get(&url.name())?.digest.digest()?;
     let name = url.to_string();
-    Root::remembered(&name, digest, lock.deployments.get(&key_of_url(&name))?, options)
+    // Each site's variables give an entry of their own, whose key starts like the plain one.
+    let key = key_of_url(&name);
+    let mut variants = lock.deployments.range(key.clone()..).take_while(|(other, _)| other.starts_with(&key));
+    variants.find_map(|(_, locked)| Root::remembered(&name, digest, locked, options))
 }
 
 /// Works out what a group leads to from the lock and its own files. It fetches nothing, so it builds and

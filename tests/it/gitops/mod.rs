@@ -11,6 +11,7 @@ mod flux_operator;
 mod flux_verify;
 mod helm_details;
 mod mirror;
+mod sites;
 mod unfollowed;
 mod unknown_deployers;
 
