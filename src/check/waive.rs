@@ -164,11 +164,7 @@ impl Waivers {
                 let name = waiver.pattern.clone();
                 let found_in = Vec::from_iter(waiver.origin.clone());
                 let message = format!("the waiver `{name}` matches no finding");
-                report.warn(
-                    &Subject { kind: "waiver", name, arch: None, found_in },
-                    UNUSED_WAIVER,
-                    message,
-                );
+                report.warn(&Subject { kind: "waiver", name, arch: None, found_in }, UNUSED_WAIVER, message);
             }
         }
     }

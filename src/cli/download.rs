@@ -170,11 +170,15 @@ impl PinFlags {
     /// Runs the job, and prints its summary.
     pub fn execute(&self, plan: Plan, options: Options, console: &Console) -> Result<bool> {
         let client = self.network.client(console)?;
-        let mut report = block_on_one_thread(download::run(plan, options.clone(), client, console.reporter()))?;
-        let has_moved_pins = options.update.0.is_some() && options.mode != Mode::DryRun && report.lock_changed;
+        let mut report =
+            block_on_one_thread(download::run(plan, options.clone(), client, console.reporter()))?;
+        let has_moved_pins =
+            options.update.0.is_some() && options.mode != Mode::DryRun && report.lock_changed;
         if has_moved_pins && !self.lists.site.is_empty() {
             let errors = self.lock_other_sites(&options, console).unwrap_or_else(|error| vec![error]);
-            report.errors.extend(errors.into_iter().map(|error| error.context("while locking the other sites")));
+            report
+                .errors
+                .extend(errors.into_iter().map(|error| error.context("while locking the other sites")));
         }
         summary::show(&report, &options, console)
     }
@@ -194,10 +198,14 @@ impl PinFlags {
         }
         let mut plan = lists.plan_shares(&shares)?;
         self.mirrors.apply(&mut plan.mirrors)?;
-        let options = Options { mode: Mode::Pin, update: Update(None), manifests: Vec::new(), ..options.clone() };
+        let options =
+            Options { mode: Mode::Pin, update: Update(None), manifests: Vec::new(), ..options.clone() };
         let client = self.network.client(console)?;
         let report = block_on_one_thread(download::run(plan, options, client, console.reporter()))?;
-        let failed = report.outcomes.into_iter().filter_map(|outcome| Some(Error::from(outcome.failure?).context(outcome.name)));
+        let failed = report
+            .outcomes
+            .into_iter()
+            .filter_map(|outcome| Some(Error::from(outcome.failure?).context(outcome.name)));
         Ok(failed.chain(report.errors).collect())
     }
 }

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 
 use super::console::Console;
 use super::flags::{ChoiceFlags, ListFlags, StoreFlag};
+use super::scan::ScanFlags;
 use crate::jobs::bundle::export::{self, Options, Report};
 use crate::jobs::bundle::{SigningKey, listed};
 use crate::model::reference::is_tag;
-use crate::needs::claim::{self, Claim, DEFAULT_LABEL};
+use crate::needs::claim::{Claim, DEFAULT_LABEL};
 use crate::patch::Effort;
 use crate::store::{Artifact, Kind, Store};
 use crate::util::error::{Error, Result};
@@ -17,6 +18,7 @@ use crate::util::text::parse_size;
 use crate::util::wording::{count, size};
 
 #[derive(clap::Args)]
+#[command(mut_arg("site", |arg| arg.conflicts_with("patterns").help("Only what this site needs now, labelled with its name; implies --listed")))]
 pub struct Args {
     /// Only these names; `*` and `?` are wildcards
     #[arg(value_name = "PATTERN")]
@@ -63,6 +65,9 @@ pub struct Args {
     #[arg(long, value_name = "FILE", env = "STOWAGE_LOCK")]
     lock: Option<PathBuf>,
 
+    #[command(flatten)]
+    scan: ScanFlags,
+
     /// Sign the bundle with this private key: Ed25519, P-256 or RSA, in PEM form
     #[arg(long, value_name = "KEY", env = "STOWAGE_SIGN")]
     sign: Option<PathBuf>,
@@ -83,28 +88,43 @@ enum Patch {
 }
 
 impl Args {
-    /// For `--listed`: the artifacts that the lists need, and the claim that the bundle makes about them.
-    fn listed(&self, store: &Store, console: &Console) -> Result<(Vec<Artifact>, Claim)> {
-        let label = self.label.as_deref().map_or(DEFAULT_LABEL, str::trim);
-        if !is_tag(label) {
+    /// For `--listed`: the artifacts that one site, or else all the lists, need, and the claim that the bundle
+    /// makes about them.
+    fn listed(&self, store: &Store, site: Option<&str>, console: &Console) -> Result<(Vec<Artifact>, Claim)> {
+        let label = self.label.as_deref().map(str::trim).or(site).unwrap_or(DEFAULT_LABEL);
+        if let Some(site) = site.filter(|site| *site != label) {
+            return Err(Error::invalid(format!(
+                "--label contradicts the site `{site}`, whose name is its label"
+            ))
+            .hint("leave --label out"));
+        }
+        let lists = self.lists.load(console)?;
+        let mut selection = self.lists.selection(&self.choice, &lists)?;
+        selection.sites = Vec::from_iter(site.map(str::to_owned));
+        if site.is_none() && !is_tag(label) {
             return Err(
                 Error::invalid("a label is 1 to 128 letters, digits, `_`, `.` and `-`").context("--label")
             );
         }
-        let lists = self.lists.load(console)?;
-        let selection = self.lists.selection(&self.choice, &lists)?;
-        let locks = self.lists.locks(self.lock.as_deref(), &lists, &selection)?;
-        let fingerprint = claim::lists_fingerprint(&self.lists.paths(), self.lists.builtin, &selection);
-        super::block_on(listed::choose(
-            store,
-            (lists, selection, locks),
-            (label.into(), fingerprint),
-            console,
-        ))
+        let request = listed::ListedRequest {
+            locks: self.lists.locks(self.lock.as_deref(), &lists, &selection)?,
+            lists,
+            selection,
+            scan: self.scan.options(),
+            label: label.into(),
+            paths: self.lists.paths(),
+            builtin: self.lists.builtin,
+        };
+        super::block_on(listed::choose(store, request, console))
     }
 }
 
-pub fn run(args: Args, console: &Console) -> Result<bool> {
+pub fn run(mut args: Args, console: &Console) -> Result<bool> {
+    if args.lists.site.len() > 1 {
+        return Err(Error::invalid("a bundle is for one site").hint("give --site once"));
+    }
+    let site = args.lists.site.first().cloned();
+    args.listed |= site.is_some();
     // Lists given without `--listed` are a mistake, unless they come from a variable, which may be set for
     // other commands.
     if !args.listed
@@ -128,7 +148,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     let key = args.sign.as_deref().map(read_key).transpose()?;
     let selection = super::list::selection(&args.choice)?;
     let store = args.store.store.existing()?;
-    let listed = args.listed.then(|| args.listed(&store, console)).transpose()?;
+    let listed = args.listed.then(|| args.listed(&store, site.as_deref(), console)).transpose()?;
     let is_listed = listed.is_some();
     let options = Options {
         output,

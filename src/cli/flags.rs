@@ -76,7 +76,8 @@ impl ListFlags {
 
     /// Fails if `--imported` is combined with a flag that names lists or a lock.
     pub fn refuse_beside_imported(&self, imported: bool, has_lock: bool) -> Result<()> {
-        if imported && (self.given() || has_lock || self.epiphany_manifest.is_some() || !self.site.is_empty()) {
+        if imported && (self.given() || has_lock || self.epiphany_manifest.is_some() || !self.site.is_empty())
+        {
             return Err(Error::invalid("--imported stands in for lists and a lock").hint(
                 "leave out -r, --builtin, --site, --epiphany-manifest and --lock, also as STOWAGE_* variables",
             ));

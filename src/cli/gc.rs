@@ -7,6 +7,7 @@ use super::cluster;
 use super::confirm::confirm;
 use super::console::Console;
 use super::flags::{ChoiceFlags, ListFlags, StoreFlag};
+use super::scan::ScanFlags;
 use crate::jobs::upkeep::gc::{self, Options, Report};
 use crate::jobs::upkeep::prune::Scope;
 use crate::needs::listed::Listed;
@@ -17,6 +18,7 @@ use crate::util::wording::{count, size};
 
 #[derive(clap::Args)]
 #[command(mut_arg("arch", |arg| arg.hide(true)), mut_arg("component", |arg| arg.hide(true)))]
+#[command(mut_arg("site", |arg| arg.help("With --unlisted, the store need be complete only for this site; what any site needs stays")))]
 #[command(mut_arg("distro", |arg| arg.hide(true)), mut_arg("epiphany_manifest", |arg| arg.hide(true)))]
 pub struct Args {
     #[command(flatten)]
@@ -48,6 +50,9 @@ pub struct Args {
     /// Use only this lock [default: stowage.lock in the first list folder, else in .; and the other folders']
     #[arg(long, value_name = "FILE", env = "STOWAGE_LOCK")]
     lock: Option<PathBuf>,
+
+    #[command(flatten)]
+    scan: ScanFlags,
 
     /// Also free what only `import --rollback` needs
     #[arg(long)]
@@ -83,7 +88,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     let read_lists = |view: &View| {
         let lists = args.lists.load(console)?;
         let locks = |selection: &Selection| args.lists.locks(args.lock.as_deref(), &lists, selection);
-        super::block_on(Listed::read(view, &lists, locks))
+        super::block_on(Listed::read(view, &lists, &args.lists.site, &args.scan.options(), locks))
     };
     let (scope, command) = match (args.unlisted, args.imported, args.all) {
         (false, ..) => (Scope::DeletedPushes, "gc"),

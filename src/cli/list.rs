@@ -72,6 +72,7 @@ pub fn selection(choice: &ChoiceFlags) -> Result<Selection> {
         arches: choice.arches()?,
         components: choice.component.clone(),
         distros: choice.distro.clone(),
+        ..Selection::default()
     })
 }
 

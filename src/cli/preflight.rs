@@ -157,7 +157,9 @@ impl Args {
 
         self.lists.refuse_beside_imported(self.imported, self.lock.is_some())?;
         let beyond_lists = self.upstream || self.store.is_some() || self.registry.is_some();
-        let chosen = !self.choice.component.is_empty() || self.lists.epiphany_manifest.is_some();
+        let chosen = !self.choice.component.is_empty()
+            || !self.lists.site.is_empty()
+            || self.lists.epiphany_manifest.is_some();
         // Manifests are checked on their own if there is something besides lists to check them against, and
         // no flag asks for lists.
         let manifests_only = beyond_lists && !self.manifests.is_empty() && !self.lists.given() && !chosen;
@@ -199,7 +201,7 @@ impl Args {
     fn check(&self, console: &Console) -> Result<Report> {
         let request = self.request(console)?;
         let client = self.network.client(console)?;
-        block_on(preflight::run(&request, Some(&client)))
+        block_on(preflight::sites::run(request, Some(&client)))
     }
 }
 

@@ -69,7 +69,8 @@ impl Claim {
     }
 
     pub fn has_lists_of(&self, other: &Self) -> bool {
-        let is_same_site = self.site_in.is_some() && self.site_in == other.site_in && self.label == other.label;
+        let is_same_site =
+            self.site_in.is_some() && self.site_in == other.site_in && self.label == other.label;
         is_same_site || (self.lists.is_some() && self.lists == other.lists)
     }
 

@@ -39,7 +39,8 @@ impl KubeVersions {
     /// `chosen` those that the run is for. What is tied to no cluster may run on each.
     pub fn of(&self, users: &BTreeSet<String>, chosen: &BTreeSet<String>) -> BTreeSet<&String> {
         for components in [&(users & chosen), chosen, users] {
-            let versions = BTreeSet::from_iter(components.iter().filter_map(|name| self.by_component.get(name)));
+            let versions =
+                BTreeSet::from_iter(components.iter().filter_map(|name| self.by_component.get(name)));
             if !versions.is_empty() {
                 return versions;
             }

@@ -283,9 +283,10 @@ impl Component {
 impl List {
     /// Whether a document is one of our own lists.
     pub fn fits(document: &Node) -> bool {
-        let has_own_key = ["components", "sites", "operators", "trusted_root", "verify", "waivers", "left_out"]
-            .iter()
-            .any(|key| document.get(key).is_some());
+        let has_own_key =
+            ["components", "sites", "operators", "trusted_root", "verify", "waivers", "left_out"]
+                .iter()
+                .any(|key| document.get(key).is_some());
         has_own_key && crate::util::yaml::from_node::<Self>(document, "").is_ok()
     }
 

@@ -291,12 +291,20 @@ impl Plan {
     /// The versions of Kubernetes that this plan's components install.
     fn kube_versions(&self) -> KubeVersions {
         let images = self.images.iter().filter(|want| image::kubernetes::version(want).is_some());
-        let files = self.files.iter().filter(|want| want.image_list.is_some() || file::kubernetes::version(want).is_some());
-        let telling = Self { images: images.cloned().collect(), files: files.cloned().collect(), ..Self::default() };
+        let files = self
+            .files
+            .iter()
+            .filter(|want| want.image_list.is_some() || file::kubernetes::version(want).is_some());
+        let telling =
+            Self { images: images.cloned().collect(), files: files.cloned().collect(), ..Self::default() };
         let mut components = BTreeSet::from_iter(telling.images.iter().flat_map(|want| &want.components));
         components.extend(telling.files.iter().flat_map(|want| &want.components));
-        let with_version = |name: &String| Some((name.clone(), telling.of_component(name).kubernetes_version()?));
-        KubeVersions::new(telling.kubernetes_version(), components.into_iter().filter_map(with_version).collect())
+        let with_version =
+            |name: &String| Some((name.clone(), telling.of_component(name).kubernetes_version()?));
+        KubeVersions::new(
+            telling.kubernetes_version(),
+            components.into_iter().filter_map(with_version).collect(),
+        )
     }
 
     /// The highest version that an image or a program of the control plane has, such as `v1.34.3`. If that is

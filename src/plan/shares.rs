@@ -41,7 +41,10 @@ impl Lists {
                 let site = self.read_site(source, name, entry, &components)?;
                 if let Some(first) = sites.insert(name, site) {
                     let message = format!("the site `{name}` is also at {}", first.origin);
-                    return Err(source.at(entry.line).invalid(message).hint("describe each site in one place"));
+                    return Err(source
+                        .at(entry.line)
+                        .invalid(message)
+                        .hint("describe each site in one place"));
                 }
             }
         }
@@ -88,8 +91,17 @@ impl Lists {
             origin,
             components: known_names(source, "component", &entry.components, &all_components)?,
             arches: Vec::from_iter(only(source, &entry.arch)?.unwrap_or_default()),
-            distros: known_names(source, "distro", &entry.distros, &all_distros.map(String::as_str).collect())?,
-            variables: entry.set.iter().map(|(name, value)| (name.trim().into(), value.value.clone())).collect(),
+            distros: known_names(
+                source,
+                "distro",
+                &entry.distros,
+                &all_distros.map(String::as_str).collect(),
+            )?,
+            variables: entry
+                .set
+                .iter()
+                .map(|(name, value)| (name.trim().into(), value.value.clone()))
+                .collect(),
             kubernetes,
         })
     }
@@ -112,9 +124,12 @@ impl Lists {
             site.check_flags(scan)?;
             shares.push(Selection { site: Some(Arc::new(site)), ..share });
         }
-        unnamed.retain(|name| chosen.components.is_empty() || chosen.components.iter().any(|one| one.trim() == *name));
+        unnamed.retain(|name| {
+            chosen.components.is_empty() || chosen.components.iter().any(|one| one.trim() == *name)
+        });
         if chosen.sites.is_empty() && !unnamed.is_empty() {
-            let share = Selection { components: unnamed.into_iter().map(Into::into).collect(), ..chosen.clone() };
+            let share =
+                Selection { components: unnamed.into_iter().map(Into::into).collect(), ..chosen.clone() };
             let is_left_out = self.sources.iter().any(|source| !source.list.left_out.is_empty());
             if is_left_out || !self.plan(&share)?.is_empty() {
                 shares.push(share);
@@ -144,7 +159,8 @@ impl Lists {
         let narrowing = Narrowing { site, is_named: !chosen.sites.is_empty() };
         let names = Vec::from_iter(chosen.components.iter().map(|name| name.trim().to_owned()));
         let reached = Vec::from_iter(reached.iter().map(|name| (*name).to_owned()));
-        let arches = narrowing.apply("--arch", &chosen.arches, &site.arches, &self.arches_of(&site.arches)?)?;
+        let arches =
+            narrowing.apply("--arch", &chosen.arches, &site.arches, &self.arches_of(&site.arches)?)?;
         let components = narrowing.apply("--component", &names, &site.components, &reached)?;
         let allowed_distros = if site.distros.is_empty() { &chosen.distros } else { &site.distros };
         let distros = narrowing.apply("--distro", &chosen.distros, &site.distros, allowed_distros)?;
@@ -172,7 +188,8 @@ impl Lists {
         let Some(site) = &share.site else { return Ok(()) };
         let components = Components::new(&self.sources)?;
         let has_arches = self.arches_of(&site.arches)?.iter().all(|arch| share.arches.contains(arch));
-        let has_distros = !site.distros.is_empty() && site.distros.iter().all(|name| share.distros.contains(name));
+        let has_distros =
+            !site.distros.is_empty() && site.distros.iter().all(|name| share.distros.contains(name));
         let flag = if !share.arches.is_empty() && !has_arches {
             "--arch"
         } else if components.closure(&share.components)? != components.closure(&site.components)? {
@@ -182,8 +199,11 @@ impl Lists {
         } else {
             return Ok(());
         };
-        Err(Error::invalid(format!("{flag} leaves out a part of the site `{}`, and its gc would drop that part", site.name))
-            .hint("leave the flag out, also as a STOWAGE_* variable; --since makes a bundle small"))
+        Err(Error::invalid(format!(
+            "{flag} leaves out a part of the site `{}`, and its gc would drop that part",
+            site.name
+        ))
+        .hint("leave the flag out, also as a STOWAGE_* variable; --since makes a bundle small"))
     }
 
     /// One plan with the wants of all the shares. If they are several, it also keeps each one's own plan.
@@ -221,8 +241,10 @@ impl Lists {
 /// Fails if there are several shares, for a `flag` that must know which site it is about.
 pub fn require_one(shares: &[Selection], flag: &str) -> Result<()> {
     if shares.len() > 1 {
-        return Err(Error::invalid(format!("{flag} is about one site, and the run covers several parts of the lists"))
-            .hint("name the site with --site"));
+        return Err(Error::invalid(format!(
+            "{flag} is about one site, and the run covers several parts of the lists"
+        ))
+        .hint("name the site with --site"));
     }
     Ok(())
 }
@@ -247,7 +269,8 @@ impl Narrowing<'_> {
         if given.is_empty() {
             return Ok(Some(own.to_vec()));
         }
-        let (kept, foreign): (Vec<T>, Vec<T>) = given.iter().cloned().partition(|value| allowed.contains(value));
+        let (kept, foreign): (Vec<T>, Vec<T>) =
+            given.iter().cloned().partition(|value| allowed.contains(value));
         if self.is_named && !foreign.is_empty() {
             return Err(self.site.contradiction(&format!("{flag} {}", join(&foreign)), &join(allowed)));
         }
@@ -256,7 +279,12 @@ impl Narrowing<'_> {
 }
 
 /// The names that a key of a site lists, with or without brackets. Each must be `known`.
-fn known_names(source: &Source, noun: &str, written: &[At<String>], known: &BTreeSet<&str>) -> Result<Vec<String>> {
+fn known_names(
+    source: &Source,
+    noun: &str,
+    written: &[At<String>],
+    known: &BTreeSet<&str>,
+) -> Result<Vec<String>> {
     let mut names = Vec::new();
     for value in written {
         for name in value.split(',').map(str::trim) {

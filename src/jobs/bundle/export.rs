@@ -298,7 +298,7 @@ fn chosen(store: &Store, options: &Options) -> Result<Index> {
         return Ok(Index { artifacts, foreign: Vec::new() });
     }
     let Index { artifacts, mut foreign } = store.index()?;
-    let Selection { arches, components, distros } = &options.selection;
+    let Selection { arches, components, distros, .. } = &options.selection;
     let all = options.patterns.is_empty() && arches.is_empty() && components.is_empty() && distros.is_empty();
     foreign.retain(|_| all && options.kinds.is_empty());
     let artifacts = part::choose(store, artifacts, &options.patterns, &options.selection)?;

@@ -10,6 +10,7 @@ pub mod cluster;
 mod fetches;
 pub mod formats;
 mod own_hosts;
+pub mod sites;
 mod upstream;
 
 use std::collections::{BTreeSet, HashSet};
@@ -146,8 +147,7 @@ pub async fn run(request: &Request, client: Option<&Client>) -> Result<Report> {
     }
     hosts.suggest(&mut report);
     report.settle();
-    let whole = request.selection.components.is_empty() && request.selection.distros.is_empty();
-    waivers.apply(&mut report, &needs.plan.arches, whole);
+    waivers.apply(&mut report, &needs.plan.arches, request.selection.is_whole());
     Ok(report)
 }
 

@@ -147,7 +147,9 @@ impl RecordSession {
             Ok((lock, kept_lock, KeptList::read(&list, IMAGES), View::read(store)?))
         };
         let (lock, kept_lock, kept_list, view) = blocking(read).await?;
-        let needs = gather_stored(&lists, &Selection::default(), &self.mirrors, &view, lock, &Default::default()).await?;
+        let needs =
+            gather_stored(&lists, &Selection::default(), &self.mirrors, &view, lock, &Default::default())
+                .await?;
         let size = crate::kinds::pin_keys(&needs.plan).len() / needs.plan.arches.len().max(1);
         let size = size.max(view.artifacts.len());
         Ok(Loaded {

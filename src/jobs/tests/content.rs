@@ -82,6 +82,7 @@ impl Content {
                     made: edition as u64,
                     arches: vec![Arch::Arm64],
                     lists,
+                    site_in: None,
                     waived: Default::default(),
                 };
                 export_listed(&layout, claim, folder.join(file));

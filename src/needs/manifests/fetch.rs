@@ -177,7 +177,10 @@ async fn read_shares(
         let (own_groups, own_errors) = read(job, &mut own_plan, learned).await?;
         // `read` has added a file for each manifest at a URL.
         plan.files.extend(own_plan.files.drain(listed_files..));
-        shares.push(Share { own_plan: Some(own_plan), positions: groups.len()..groups.len() + own_groups.len() });
+        shares.push(Share {
+            own_plan: Some(own_plan),
+            positions: groups.len()..groups.len() + own_groups.len(),
+        });
         groups.extend(own_groups);
         errors.extend(own_errors);
     }

@@ -65,7 +65,10 @@ fn each_site_gets_its_own_render_and_nothing_of_the_other() {
     assert_eq!(tags_in(&site, "north"), "2 5");
     assert_eq!(tags_in(&site, "south"), "3 4");
     site.run("preflight --imported --store south").ok().says("for arm64 against");
-    assert_eq!(site.run("scan fleet/pod.yaml --site south").ok().stdout, format!("{}/web:4\n", site.upstream.host()));
+    assert_eq!(
+        site.run("scan fleet/pod.yaml --site south").ok().stdout,
+        format!("{}/web:4\n", site.upstream.host())
+    );
 
     site.run(&format!("remove {}/web:3", site.upstream.host())).ok();
     site.red_with("--store store", "web:3: not-stored: for south: ");
@@ -158,7 +161,10 @@ fn a_waiver_is_unused_only_if_no_site_uses_it() {
     let site = two_sites();
     site.with_tools("download").ok();
     site.run(&format!("remove {}/web:3", site.upstream.host())).ok();
-    site.put("requirements/waivers.yml", "waivers: [{match: '*/web:3', reason: a}, {match: stale, reason: b}]");
+    site.put(
+        "requirements/waivers.yml",
+        "waivers: [{match: '*/web:3', reason: a}, {match: stale, reason: b}]",
+    );
     site.run("preflight --store store").ok().says("`stale` matches no").never_says("web:3` matches no");
 }
 
@@ -180,7 +186,7 @@ fn a_bad_site_or_flag_is_refused() {
         site.run(command).exits(2).says(words);
     }
     for (entry, words) in [
-        ("east: {components: [app]}", "component `app`"),
+        ("east: {components: [appz]}", "component `appz`"),
         ("east: {distros: [debian-12]}", "distro `debian-12`"),
         ("east: {arch: [sparc]}", "sparc"),
         ("east: {kube_version: latest}", "not a version of Kubernetes"),
