@@ -18,4 +18,4 @@ pub mod operators;
 pub mod part;
 pub mod patterns;
 pub mod rule;
-mod signatures;
+pub mod signatures;
