@@ -181,7 +181,8 @@ fn leave_out_images_of(others: &[Demand], own: &Rule<'_>, view: &View, is_needed
         relied_on.extend(report.used.iter().chain(&report.taken));
     }
     for &position in Rule::new(others, view).answers().iter().flat_map(|report| &report.used) {
-        if view.artifacts[position].kind == Kind::Image && !relied_on.contains(&position) {
+        let has_platforms = !view.artifacts[position].slots.is_empty();
+        if has_platforms && !relied_on.contains(&position) {
             is_needed[position] = false;
         }
     }
