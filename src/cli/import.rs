@@ -77,6 +77,9 @@ struct Outcome {
     /// In a dry run: what `gc --unlisted --imported` would then drop, unless it would refuse.
     #[serde(skip_serializing_if = "Option::is_none")]
     no_longer_needed: Option<Vec<ListedArtifact>>,
+    /// In a dry run: why that `gc` would refuse.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gc_refusal: Option<String>,
     /// In a dry run: the bytes that the store's folder can take now.
     #[serde(skip_serializing_if = "Option::is_none")]
     free_space: Option<u64>,
@@ -104,8 +107,8 @@ fn verdict(store: &Store) -> Option<Verdict> {
     Some(Verdict { ok: problems.is_empty(), problems })
 }
 
-/// What `gc --unlisted --imported` would drop. `None`, with a warning, if it would refuse to run.
-fn no_longer_needed(store: &Store, console: &Console) -> Option<Vec<ListedArtifact>> {
+/// What `gc --unlisted --imported` would drop. Fails if it would refuse to run.
+fn no_longer_needed(store: &Store) -> Result<Vec<ListedArtifact>> {
     let options = gc::Options {
         scope: Scope::FormerlyNeeded,
         command: String::new(),
@@ -115,13 +118,7 @@ fn no_longer_needed(store: &Store, console: &Console) -> Option<Vec<ListedArtifa
         accept_loss: false,
         dry_run: true,
     };
-    match gc::collect(store, &options, &Silent) {
-        Ok(report) => Some(report.removed),
-        Err(error) => {
-            console.warn(&format!("cannot tell what is no longer needed, since `gc` would say: {error}"));
-            None
-        }
-    }
+    gc::collect(store, &options, &Silent).map(|report| report.removed)
 }
 
 /// The facts that nodes are set up from. `None` if there is no store yet, and so no node.
@@ -188,6 +185,7 @@ fn outcome_of(
         node_changes: node_changes(before, store, console),
         preflight: verdict(store),
         no_longer_needed: None,
+        gc_refusal: None,
         free_space: None,
     })
 }
@@ -198,14 +196,16 @@ fn dry_run(store: &Store, files: &[PathBuf], options: &Options, console: &Consol
     let stand_in = &dry_run.store;
     let outcome = outcome_of(stand_in, || import::import_dry(&dry_run, files, options, console), console)?;
     let no_longer_needed = match outcome.preflight {
-        Some(_) => no_longer_needed(stand_in, console),
-        None => Some(Vec::new()),
+        Some(_) => no_longer_needed(stand_in),
+        None => Ok(Vec::new()),
     };
+    let gc_refusal = no_longer_needed.as_ref().err().map(ToString::to_string);
+    let no_longer_needed = no_longer_needed.ok();
     if let Some(folder) = dry_run.unwritable_folder() {
         console
             .warn(&format!("the import itself must write to {}, which this user cannot", folder.display()));
     }
-    Ok(Outcome { dry_run: true, no_longer_needed, free_space: dry_run.free_space, ..outcome })
+    Ok(Outcome { dry_run: true, no_longer_needed, gc_refusal, free_space: dry_run.free_space, ..outcome })
 }
 
 fn outcome_text(outcome: &Outcome) -> String {
@@ -235,6 +235,9 @@ fn outcome_text(outcome: &Outcome) -> String {
             let build = if artifact.superseded { " (an earlier build)" } else { "" };
             text += &format!("\n  {}{build}", artifact.name);
         }
+    }
+    if let Some(refusal) = &outcome.gc_refusal {
+        text += &format!("\nWhat is no longer needed is unknown, since `gc` would say: {refusal}");
     }
     text += &nodes_text(&outcome.node_changes);
     if let Some(verdict) = &outcome.preflight {

@@ -68,12 +68,13 @@ fn predicts(site: &Sandbox, store: &str, arguments: &str, input: &[u8]) -> Value
     for key in done.as_object().unwrap().keys().filter(|key| *key != "dry_run") {
         assert_eq!(predicted[key], done[key], "`{key}` of `{arguments}`");
     }
-    if done["preflight"]["ok"] == true {
-        site.run(&format!("preflight --imported --store {store}")).ok();
-        let gc = site.run(&format!("gc --unlisted --imported --dry-run --json --store {store}")).ok().json();
+    if let Some(passes) = done["preflight"]["ok"].as_bool() {
+        site.run(&format!("preflight --imported --store {store}")).exits((!passes).into());
+        let gc = site.run(&format!("gc --unlisted --imported --dry-run --json --store {store}")).json();
+        assert_eq!(predicted["gc_refusal"].is_null(), gc["ok"] == true, "{arguments}: {gc}");
         let going = |list: &Value| {
             Vec::from_iter(
-                list.as_array().unwrap().iter().map(|one| (one["name"].clone(), one["digest"].clone())),
+                list.as_array().into_iter().flatten().map(|one| (one["name"].clone(), one["digest"].clone())),
             )
         };
         assert_eq!(going(&predicted["no_longer_needed"]), going(&gc["removed"]), "{arguments}");
