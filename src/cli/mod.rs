@@ -86,11 +86,11 @@ enum Command {
     Scan(scan::Args),
     /// Resolve and pin, without fetching layers or packages
     Lock(lock::Args),
-    /// Show what a store holds
+    /// Show what a store or a bundle holds
     List(list::Args),
     /// Show what changed a store: when, by which command, from which bundle, signed by whom
     History(history::Args),
-    /// Hash every blob in a store
+    /// Hash every blob in a store or a bundle
     Verify(verify::Args),
     /// Compare two stores, bundles or locks
     Diff(diff::Args),
