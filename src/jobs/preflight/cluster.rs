@@ -44,7 +44,7 @@ impl ClusterNeeds {
     fn add(&mut self, fetch: Fetch, how: How) {
         let names = if how == How::OldRevision { &mut self.old } else { &mut self.current };
         names.insert(fetch.name().to_owned());
-        self.fetches.push(fetch);
+        self.fetches.push(if how == How::OldRevision { fetch.in_rollback() } else { fetch });
     }
 }
 

@@ -17,6 +17,7 @@ use crate::discover::gitops::{Source, SourceType};
 use crate::kinds::chart::request::{self, HelmRequest};
 use crate::kinds::file::entry::File;
 use crate::kinds::git::entry::{GitRef, LeftOut};
+use crate::kinds::git::refs::Id;
 use crate::kinds::{self, ArtifactKind, chart, git};
 use crate::model::platform::Arch;
 use crate::model::reference::Reference;
@@ -47,6 +48,8 @@ enum Target {
         version: Option<String>,
     },
     Git(Box<GitRef>),
+    /// A commit that any ref of the repository may lead to.
+    Commit(Box<GitRef>, Id),
     File(Box<File>),
 }
 
@@ -78,6 +81,17 @@ impl Fetch {
         };
         let subject = Subject { kind, name: source.to_string(), arch: Some(arch), found_in };
         Self { subject, arch, target: target_of(source, hosts) }
+    }
+
+    /// The same fetch as a rollback makes it, which finds a commit in the history of any ref.
+    #[must_use]
+    pub fn in_rollback(mut self) -> Self {
+        if let Ok(Target::Git(item)) = &self.target
+            && let Ok(commit) = item.asked.parse::<Id>()
+        {
+            self.target = Ok(Target::Commit(item.clone(), commit));
+        }
+        self
     }
 
     pub fn name(&self) -> &str {
@@ -218,6 +232,7 @@ struct Sorted<'a> {
     charts: Vec<(&'a Subject, HelmRequest<'a>)>,
     /// The Git refs and files. Each is checked by itself, so that its findings can take the fetch's name.
     singles: Vec<(&'a Subject, Needs)>,
+    commits: Vec<(&'a Subject, &'a GitRef, Id)>,
     ranges: Vec<(&'a Fetch, &'a Reference, &'a String, &'a Source)>,
 }
 
@@ -241,6 +256,7 @@ impl<'a> Sorted<'a> {
                     let plan = Plan { git: vec![fetch.want(&**item)], ..Plan::default() };
                     sorted.singles.push((&fetch.subject, unlisted(plan, Vec::new())));
                 }
+                Target::Commit(item, commit) => sorted.commits.push((&fetch.subject, &**item, *commit)),
                 Target::File(item) => {
                     let plan = Plan { files: vec![fetch.want(&**item)], ..Plan::default() };
                     sorted.singles.push((&fetch.subject, unlisted(plan, Vec::new())));
@@ -270,7 +286,7 @@ fn absorb_as(subject: &Subject, mut own: Report, report: &mut Report) {
 
 /// Checks that a store answers each fetch.
 pub fn check_stored(fetches: &[Fetch], view: &View, deep: bool, report: &mut Report) {
-    let Sorted { mut pulls, charts, singles, ranges } = Sorted::of(fetches);
+    let Sorted { mut pulls, charts, singles, commits, ranges } = Sorted::of(fetches);
     for (fetch, image, written, source) in ranges {
         let tags = stored_tags(view, written);
         match chosen_tag(source, tags.clone()) {
@@ -283,6 +299,11 @@ pub fn check_stored(fetches: &[Fetch], view: &View, deep: bool, report: &mut Rep
     }
     kinds::image::Images.answer(&unlisted(Plan::default(), pulls), view, deep, report);
     request::check_stored(&charts, view, report);
+    for (subject, item, commit) in commits {
+        if let Err(problem) = git::history::check_stored(view, item, commit) {
+            report.fail(subject, problem);
+        }
+    }
     for (subject, needs) in singles {
         let mut own = Report::default();
         kinds::git::Git.answer(&needs, view, deep, &mut own);
@@ -302,7 +323,7 @@ fn stored_tags(view: &View, written: &str) -> Vec<String> {
 
 /// Checks that a running registry answers each fetch.
 pub async fn check_served(fetches: &[Fetch], registry: &Registry<'_>, report: &mut Report) {
-    let Sorted { mut pulls, charts, singles, ranges } = Sorted::of(fetches);
+    let Sorted { mut pulls, charts, singles, commits, ranges } = Sorted::of(fetches);
     for (fetch, image, written, source) in ranges {
         match served_tag(registry, written, source).await {
             Ok(tag) => pulls.push(fetch.pull(image.with_tag(&tag), Some(written.clone()))),
@@ -310,6 +331,11 @@ pub async fn check_served(fetches: &[Fetch], registry: &Registry<'_>, report: &m
         }
     }
     kinds::image::Images.ask(&unlisted(Plan::default(), pulls), registry, report).await;
+    for (subject, item, commit) in commits {
+        if let Err(problem) = git::history::check_served(registry, item, commit).await {
+            report.fail(subject, problem);
+        }
+    }
     if !registry.ours {
         let charts = charts.iter().map(|(subject, _)| *subject);
         for subject in charts.chain(singles.iter().map(|(subject, _)| *subject)) {

@@ -15,6 +15,7 @@ pub mod entry;
 mod fetch;
 mod globs;
 mod head;
+pub mod history;
 mod indexer;
 mod lines;
 mod objects;

@@ -191,3 +191,32 @@ fn a_manifests_chart_on_the_mirror_is_asked_for_as_it_is_written() {
         assert_eq!(unserved.count(), expected);
     }
 }
+
+#[test]
+fn an_old_revision_must_be_there_and_a_commit_may_be_in_a_branchs_history() {
+    let mirror = Mirror::downloaded("");
+    let sandbox = &mirror.sandbox;
+    let upstream = Upstream::start();
+    let repository = Repository::at(&upstream, "/team/addons");
+    let earlier = repository.commit("main", &[("file", "one")]);
+    repository.commit("main", &[("file", "two")]);
+    let unlisted = repository.commit("other", &[("file", "three")]);
+    let list = format!("components:\n  more:\n    git: [{{url: '{}', refs: [main]}}]\n", repository.url);
+    sandbox.write("more/app.yml", list).run("download -r more").ok();
+    let server = sandbox.serve("");
+    let url = format!("{}/git/{}", server.url, repository.url[7..].replace(':', "_"));
+    let source = json!({"repoURL": url, "targetRevision": "main", "path": "."});
+    for (commit, is_served) in [(earlier, true), (unlisted, false)] {
+        let mut application = object("argoproj.io/v1alpha1", "Application", "web", json!({"source": source}));
+        application["status"] = json!({"history": [{"source": source, "revision": commit}]});
+        let flags = cluster(sandbox, &[application]);
+        for target in targets(&server) {
+            let run = sandbox.run(&format!("preflight {flags} {target}"));
+            if is_served {
+                run.ok()
+            } else {
+                run.exits(1).says("only a rollback")
+            };
+        }
+    }
+}
