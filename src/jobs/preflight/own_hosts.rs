@@ -7,6 +7,7 @@ use crate::check::finding::Reason;
 use crate::check::remote::Registry;
 use crate::check::report::Report;
 use crate::discover::scan;
+use crate::kinds;
 use crate::lock::document::Lock;
 use crate::model::reference::{Reference, is_registry, with_port};
 use crate::model::url::HttpUrl;
@@ -28,9 +29,10 @@ impl OwnHosts {
         let url = registry.url.expose();
         let port = url.port_or_known_default().unwrap_or_default();
         let with_its_port = format!("{}:{port}", url.host_str().unwrap_or_default());
+        let pins = Vec::from_iter(kinds::ALL.into_iter().flat_map(|kind| kind.pinned(lock)));
         for host in [registry.url.authority(), with_its_port] {
             let prefix = format!("{host}/{}", registry.prefix);
-            let is_source = lock.images.keys().any(|name| name.starts_with(&prefix));
+            let is_source = pins.iter().any(|pin| pin.name.starts_with(&prefix));
             // A runtime takes `mirror/app` for an image on Docker Hub.
             if is_registry(&host) && !is_source {
                 scan.strip_prefixes.push(format!("{}://{prefix}", url.scheme()));
