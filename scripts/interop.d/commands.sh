@@ -106,7 +106,7 @@ run_ways() {
   done
 }
 
-# try_serve NAME FLAG...: tries a server's page in the background. Its state folder is relative, and does not exist yet.
+# try_serve NAME FLAG...: tries a server's page in the background. Its state folder is relative.
 tries=()
 try_serve() {
   start_serve "$1" --store 'the store' --state "state-$1" "${@:2}"
@@ -122,6 +122,8 @@ try_serve() {
   tries+=($!)
   PIDS+=($!)
 }
+# A second server on one store needs keys of its own, or it is taken for one that has lost them.
+for name in plain tls login; do quietly stowage cert init --state "state-$name"; done
 try_serve plain
 try_serve tls --tls auto --san repo.test
 try_serve login --tls auto --san repo.test --htpasswd users

@@ -38,6 +38,10 @@ pub struct Args {
     #[arg(long, value_name = "KIND[,KIND]", value_delimiter = ',', value_parser = super::list::parse_kind)]
     kind: Vec<Kind>,
 
+    /// Only what clients have pushed, which no download can bring back
+    #[arg(long, conflicts_with = "listed")]
+    pushed: bool,
+
     /// Write FILE.000, FILE.001, … of at most this size, such as 500MB; 4095MiB suits FAT32
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     split: Option<u64>,
@@ -155,6 +159,7 @@ pub fn run(mut args: Args, console: &Console) -> Result<bool> {
         patterns: args.patterns,
         selection,
         kinds: args.kind,
+        pushed: args.pushed,
         split: args.split,
         since: args.since,
         patch: args

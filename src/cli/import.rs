@@ -52,6 +52,10 @@ pub struct Args {
     /// Bring back the state before the last import
     #[arg(long, conflicts_with_all = ["files", "name", "allow_older"])]
     rollback: bool,
+
+    /// With --rollback, undo only the last import of this site or label
+    #[arg(long, value_name = "NAME", requires = "rollback", conflicts_with = "files")]
+    label: Option<String>,
 }
 
 /// A result, with what it means for nodes.
@@ -152,7 +156,11 @@ fn nodes_text(changes: &[NodeChange]) -> String {
 pub fn run(args: Args, console: &Console) -> Result<bool> {
     if args.rollback {
         let before = facts(&args.store.store);
-        let changes = rollback::roll_back(&args.store.store.existing()?, console)?;
+        let store = args.store.store.existing()?;
+        let changes = match &args.label {
+            Some(label) => rollback::roll_back_label(&store, label.trim(), console)?,
+            None => rollback::roll_back(&store, console)?,
+        };
         let node_changes = &node_changes(before, &args.store.store, console);
         let document = WithNodes { result: &changes, node_changes };
         return console

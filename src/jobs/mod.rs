@@ -13,6 +13,7 @@ pub mod record;
 pub mod report;
 pub mod scan;
 pub mod serve;
+pub mod server_keys;
 #[cfg(test)]
 mod tests;
 pub mod upkeep;

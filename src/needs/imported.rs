@@ -164,6 +164,19 @@ impl Imported {
         Ok(named)
     }
 
+    /// Remembers that a need has named these records, which a rollback leaves behind. Only those count that the
+    /// needs in `undone` have named.
+    pub fn remember(&mut self, records: &[Artifact], undone: &Self) -> Result<()> {
+        if records.is_empty() {
+            return Ok(());
+        }
+        let named = undone.ever_named()?;
+        for record in records.iter().filter(|record| named.covers(record)) {
+            self.former.add(record);
+        }
+        Ok(())
+    }
+
     /// Takes in the needs of a store that is being imported.
     pub fn take_all(&mut self, other: &Self, warnings: &mut Vec<String>) -> Result<Vec<Taken>> {
         for (kind, names) in &other.former.0 {

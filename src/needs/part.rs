@@ -12,7 +12,7 @@ use crate::model::digest::Digest;
 use crate::model::platform::Arch;
 use crate::plan::want::Selection;
 use crate::store::reach;
-use crate::store::{Artifact, KEEPS_DIGEST, Slot, Store};
+use crate::store::{ALSO_PUSHED, Artifact, KEEPS_DIGEST, Slot, Store};
 use crate::util::error::{Error, Result};
 
 /// Whether users rely on an image's tag having upstream's digest.
@@ -43,6 +43,23 @@ pub fn choose(
     let artifacts = Patterns::new(patterns)?.select(store, artifacts)?;
     let signed: HashSet<Digest> = artifacts.iter().filter_map(|artifact| artifact.subject).collect();
     pick(store, artifacts, selection, |artifact| narrow(store, artifact, &selection.arches, &signed))
+}
+
+/// What clients have pushed, with the earlier builds and the manifests that have no tag. A mirrored record that a
+/// client has pushed too becomes a push, so that `gc` keeps it wherever it is imported.
+pub fn pushed(mut artifacts: Vec<Artifact>) -> Result<Vec<Artifact>> {
+    artifacts.retain(Artifact::was_pushed);
+    if artifacts.is_empty() {
+        return Err(Error::failed("there is nothing to export: nothing was pushed to the store")
+            .hint("see `stowage list`"));
+    }
+    for record in artifacts.iter_mut().filter(|record| !record.pushed) {
+        record.pushed = true;
+        record.meta.remove(&ALSO_PUSHED);
+        record.aliases.clear();
+        record.components.clear();
+    }
+    Ok(artifacts)
 }
 
 /// The artifacts that `selection` chooses, each passed through `shape`, with the records that go with them.

@@ -2,7 +2,7 @@
 
 use std::io::{ErrorKind, Write};
 use std::os::unix::fs::{MetadataExt, fchown};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use pgp::composed::{
     CleartextSignedMessage, Deserializable, DetachedSignature, KeyType, SignedKeyDetails, SignedSecretKey,
@@ -32,16 +32,21 @@ fn cannot_sign(cause: pgp::errors::Error) -> Error {
 }
 
 impl Signer {
+    /// The key's file in a state folder.
+    pub fn path(state: &Path) -> PathBuf {
+        state.join(FILE)
+    }
+
     /// Reads the key in `state`, if one has been made.
     pub fn existing(state: &Path) -> Result<Option<Self>> {
-        let path = state.join(FILE);
+        let path = Self::path(state);
         path.try_exists().doing("read", &path)?.then(|| Self::open(state)).transpose()
     }
 
     /// Reads the key in `state`, or makes it. If several processes make one at once, all use the key that
     /// was saved first.
     pub fn open(state: &Path) -> Result<Self> {
-        let path = state.join(FILE);
+        let path = Self::path(state);
         if !path.try_exists().doing("read", &path)? {
             std::fs::create_dir_all(state).doing("create", state)?;
             // Making a key takes seconds, so first check that the folder can be written.
@@ -69,6 +74,10 @@ impl Signer {
                 .hint("export the key without one, or delete it and give every node the new key"));
         }
         Ok(Self(key))
+    }
+
+    pub fn fingerprint(&self) -> String {
+        self.0.primary_key.fingerprint().to_string()
     }
 
     pub fn public_key(&self) -> Result<String> {

@@ -6,6 +6,7 @@
 use std::collections::BTreeSet;
 use std::fs::{DirBuilder, File, Permissions};
 use std::io::Write;
+use std::net::IpAddr;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt, fchown};
 use std::path::{Path, PathBuf};
 
@@ -41,6 +42,15 @@ impl CertificateOptions {
     pub fn new(names: &[String], days: Option<u32>) -> Result<Self> {
         let names = names.iter().filter(|name| !name.trim().is_empty()).map(|name| names::parse(name));
         Ok(Self { names: names.collect::<Result<_>>()?, days })
+    }
+
+    /// The names that nodes may know the server by: the extra ones and this host's own, without loopback.
+    pub fn public_names(&self) -> BTreeSet<String> {
+        let is_loopback = |name: &str| {
+            name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+        };
+        let all = names::of_this_host().into_iter().chain(self.names.iter().cloned());
+        all.filter(|name| !is_loopback(name)).collect()
     }
 }
 
@@ -102,7 +112,7 @@ impl Authority {
         if is_good_enough() {
             return Ok(false);
         }
-        DirBuilder::new().recursive(true).mode(0o700).create(&self.0).doing("create", &self.0)?;
+        self.make_folder()?;
         let _lock = self.lock()?;
         if is_good_enough() {
             return Ok(false);
@@ -113,6 +123,11 @@ impl Authority {
             self.make_ca()?;
         }
         self.issue(options).map(|()| true)
+    }
+
+    /// Makes the state folder if it is missing, for its owner alone.
+    pub fn make_folder(&self) -> Result<()> {
+        DirBuilder::new().recursive(true).mode(0o700).create(&self.0).doing("create", &self.0)
     }
 
     pub fn renew(&self, options: &CertificateOptions) -> Result<()> {

@@ -37,6 +37,8 @@ pub struct Options {
     pub selection: Selection,
     /// Only these kinds of record, unless it is empty. Images alone make a [`NodeArchive`].
     pub kinds: Vec<Kind>,
+    /// Only what clients have pushed.
+    pub pushed: bool,
     /// The size of each part, if the bundle is to be split.
     pub split: Option<u64>,
     /// Reports, earlier bundles, inventories or stores. Their blobs are left out, which makes the bundle a delta.
@@ -297,7 +299,11 @@ fn chosen(store: &Store, options: &Options) -> Result<Index> {
         let artifacts = by_kind::choose(store, artifacts.clone(), &options.kinds)?;
         return Ok(Index { artifacts, foreign: Vec::new() });
     }
-    let Index { artifacts, mut foreign } = store.index()?;
+    let Index { mut artifacts, mut foreign } = store.index()?;
+    if options.pushed {
+        artifacts = part::pushed(artifacts)?;
+        foreign.clear();
+    }
     let Selection { arches, components, distros, .. } = &options.selection;
     let all = options.patterns.is_empty() && arches.is_empty() && components.is_empty() && distros.is_empty();
     foreign.retain(|_| all && options.kinds.is_empty());

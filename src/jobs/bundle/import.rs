@@ -22,6 +22,7 @@ use super::store_copy::StoreCopy;
 use super::unpack::{self, Unpacked};
 use crate::compat::docker_save::{self, DOCKER_SAVE_LISTING, Files};
 use crate::compat::oci_layout::{self, Namer};
+use crate::jobs::server_keys;
 use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, MAX_SIZE};
 use crate::needs::imported::{Need, Taken};
@@ -56,7 +57,17 @@ pub fn import(
     options: &Options,
     reporter: &dyn Reporter,
 ) -> Result<Report> {
-    import_sources(store, None, &input::sources(paths)?, options, reporter)
+    let sources = input::sources(paths)?;
+    let report = import_sources(store, None, &sources, options, reporter)?;
+    for source in &sources {
+        // The import is committed, so a failure here is only a warning.
+        if let ImportSource::Store(_, other) = source
+            && let Err(error) = server_keys::carry(other, store, reporter)
+        {
+            reporter.warn(&format!("the note of the servers' keys was not copied: {error}"));
+        }
+    }
+    Ok(report)
 }
 
 /// Like [`import`], into the stand-in of a dry run.

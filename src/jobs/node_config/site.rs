@@ -10,7 +10,8 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use super::facts::{Facts, Stored};
 use super::server::{self, Server};
 use crate::crypto::pgp::Signer;
-use crate::crypto::tls::{Authority, Certificate};
+use crate::crypto::tls::{Authority, Certificate, CertificateOptions};
+use crate::jobs::server_keys::{ServerKeys, TrustedKey};
 use crate::model::digest::Digest;
 use crate::model::reference::{Reference, is_host, is_registry};
 use crate::model::url::HttpUrl;
@@ -143,7 +144,13 @@ impl<'a> Site<'a> {
     pub(super) fn package_key(&self) -> Result<Option<String>> {
         match self.source {
             Source::Store => {
-                self.options.state.as_deref().map(|state| Signer::open(state)?.public_key()).transpose()
+                let Some(state) = &self.options.state else { return Ok(None) };
+                let no_names = CertificateOptions::default();
+                let keys = self.options.store.as_ref().map(|store| ServerKeys::new(store, state, &no_names));
+                if let Some(keys) = keys {
+                    keys.check(&[TrustedKey::PackageKey])?;
+                }
+                Signer::open(state)?.public_key().map(Some)
             }
             Source::Server { .. } => {
                 let key = self.server().find("/keys/stowage.asc")?;

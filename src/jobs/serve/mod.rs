@@ -11,6 +11,7 @@ mod digest_cache;
 mod exchange;
 #[cfg(any(fuzzing, test))]
 pub mod fuzz;
+mod keys;
 mod listener;
 mod log;
 mod metrics;
@@ -123,7 +124,9 @@ pub async fn run(
     let patience = options.timeout;
     let stop_delay = options.stop_delay;
     let stop_timeout = options.stop_timeout;
+    let server_keys = keys::check(&options, &log)?;
     let app = Arc::new(assemble(options, address, &log)?);
+    let key_noter = server_keys.map(|server_keys| keys::KeyNoter::start(server_keys, app.clone()));
     app.announce_withheld();
     reload::start(&app);
     let mut signals = Signals::new()?;
@@ -151,6 +154,9 @@ pub async fn run(
         let folded = pushes.fold(&app.live, true).await;
         folded.unwrap_or_else(|error| log.warn(&error, "the last pushes stay in the store's journal"));
         pushes.abandon();
+    }
+    if let Some(key_noter) = key_noter {
+        key_noter.catch_up();
     }
     app.misses.save(&log);
     let _ = timeout(Duration::from_secs(1), tokio::task::spawn_blocking(move || log.flush())).await;

@@ -130,6 +130,7 @@ fn export_listed(layout: &Path, claim: Claim, output: PathBuf) {
         patterns: Vec::new(),
         selection: Default::default(),
         kinds: Vec::new(),
+        pushed: false,
         split: None,
         since: Vec::new(),
         key: None,

@@ -96,8 +96,9 @@ impl Snapshot {
             snapshot.holdings.needs = labels.values().map(|need| text(&need["bundle"])).collect();
         }
         if let Some(digest) = state["parts"]["rollback"]["digest"].as_str() {
-            snapshot.has_rollback = true;
             let note = parse(snapshot.state_blob(files, digest)?)?;
+            // Once the last import is undone, the note has only the other labels' ways back.
+            snapshot.has_rollback = note.get("before").is_some();
             for entry in items(&note["before"]["manifests"]) {
                 if parse(text(&entry["annotations"]["io.stowage.artifact"]))?["pushed"] != true {
                     snapshot.reach_manifest(files, entry)?;

@@ -118,7 +118,9 @@ impl History {
     /// puts back keeps its earlier import.
     pub fn imports(&self) -> Imports {
         let mut imports = Imports::default();
-        for entry in self.entries.iter().filter(|entry| !entry.undone && entry.cause.command != ROLLBACK) {
+        for entry in
+            self.entries.iter().filter(|entry| !entry.undone && !entry.cause.command.starts_with(ROLLBACK))
+        {
             let Entry { time, cause, changes, .. } = entry;
             for Named { kind, name, digest, source, .. } in changes.added.iter().chain(&changes.changed) {
                 let key = (*kind, name.clone(), *digest);

@@ -1,5 +1,7 @@
 //! The steps that cross the gap: export, import and rollback.
 
+use std::collections::BTreeSet;
+
 use super::Event;
 use super::needs::Need;
 use super::site::{Scope, Site, TOGETHER};
@@ -51,6 +53,8 @@ impl Site {
         self.clear_scratch();
         self.run(&[], "import whole.tar --store scratch").ok();
         let artifacts = self.held("scratch");
+        self.ways_back.insert(folder.name, self.needs.latest.get(folder.name).cloned());
+        self.last_label = Some(folder.name);
         self.needs.take(Need { folder, artifacts });
     }
 
@@ -61,6 +65,7 @@ impl Site {
         // An import that changes nothing leaves the earlier rollback in place.
         if self.history_head() != head_before {
             self.needs_before_import = self.needs.clone();
+            self.last_label = None;
         }
         if export["patched"].as_u64().is_some_and(|patched| patched > 0) {
             self.events.push(Event::Patched);
@@ -72,13 +77,49 @@ impl Site {
         self.run(&[], "history --json --store far").ok().json()["head"].as_str().unwrap().into()
     }
 
+    /// Undoes the last import, or the last one of a folder's label.
     pub fn roll_back(&mut self, scope: Scope) {
-        if self.run(&[], "import --rollback --store far").code == Some(0) {
+        // The choice does not draw on the seed, so that a seed's other steps stay the same.
+        if self.steps.len().is_multiple_of(2) {
+            self.roll_back_label(self.folders[scope[0]].name);
+        } else if self.run(&[], "import --rollback --store far").code == Some(0) {
             self.needs.roll_back_to(self.needs_before_import.clone());
-            self.note_what_left_far();
+            if let Some(label) = self.last_label.take() {
+                self.ways_back.remove(label);
+            }
         }
+        self.note_what_left_far();
         self.check(scope, "far");
         self.check_imported();
+    }
+
+    /// The label gets its earlier need, and the other label misses nothing that it did not miss before.
+    fn roll_back_label(&mut self, label: &'static str) {
+        let missing_before = self.missing_for_others(label);
+        let run = self.run(&[], &format!("import --rollback --label {label} --store far"));
+        assert!(self.missing_for_others(label).is_subset(&missing_before), "the rollback broke another need");
+        if run.code != Some(0) {
+            return;
+        }
+        let earlier = self.ways_back.remove(label).expect("a label with no import was rolled back");
+        for needs in [&mut self.needs, &mut self.needs_before_import] {
+            needs.latest.remove(label);
+            needs.latest.extend(earlier.clone().map(|need| (label, need)));
+        }
+        self.needs.named_and_held.retain(|content| self.needs_before_import.named_and_held.contains(content));
+        self.last_label.take_if(|last| *last == label);
+    }
+
+    /// What `preflight --imported` misses for the needs of the other labels.
+    fn missing_for_others(&mut self, label: &str) -> BTreeSet<String> {
+        let report = self.run(&[], "preflight --imported --json --store far").json();
+        let others =
+            Vec::from_iter(self.folders.iter().map(|folder| folder.name).filter(|name| *name != label));
+        let is_of_other = |finding: &&serde_json::Value| {
+            others.iter().any(|other| finding.to_string().contains(&format!("<the need `{other}`")))
+        };
+        let findings = report["missing"].as_array().into_iter().flatten().filter(is_of_other);
+        findings.map(|finding| format!("{} {}", finding["ref"], finding["arch"])).collect()
     }
 
     /// Removes one artifact of a need from the far store, which `preflight --imported` must notice.

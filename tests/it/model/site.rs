@@ -7,7 +7,7 @@ use fastrand::Rng;
 use super::Event;
 use super::client::{Client, Doubts};
 use super::lists::{Folder, Kind};
-use super::needs::{Held, Needs};
+use super::needs::{Held, Need, Needs};
 use super::verdict::Verdict;
 use super::world::World;
 use crate::support::*;
@@ -31,6 +31,10 @@ pub struct Site {
     pub needs: Needs,
     /// The needs that a rollback brings back.
     pub needs_before_import: Needs,
+    /// For each label that has a way back: its need before its last import, if it had one.
+    pub ways_back: BTreeMap<&'static str, Option<Need>>,
+    /// The label whose need the last import has set.
+    pub last_label: Option<&'static str>,
     /// What has happened so far, for the message of a failure.
     pub steps: Vec<String>,
     pub events: Vec<Event>,
@@ -54,6 +58,8 @@ impl Site {
             vouched: BTreeMap::new(),
             needs: Needs::default(),
             needs_before_import: Needs::default(),
+            ways_back: BTreeMap::new(),
+            last_label: None,
             steps: Vec::new(),
             events: Vec::new(),
         }

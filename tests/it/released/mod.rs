@@ -278,6 +278,27 @@ fn a_store_whose_state_is_beside_its_index_migrates_with_all_of_it() {
 }
 
 #[test]
+fn a_rollback_note_of_version_1_is_the_way_back_of_its_label_even_after_another_import() {
+    let sandbox = thawed(include_bytes!("store-3.tar.gz"));
+    let site = crate::bundle::fixture::Site::new();
+    site.run(&format!("export --listed --label west -o {}", sandbox.path("west.tar").display())).ok();
+    let history = sandbox.run("history --json").ok().json();
+    let mut labels = history["entries"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter_map(|entry| entry["sources"][0]["label"].as_str());
+    let label = labels.next_back().unwrap();
+    sandbox.run("import west.tar").ok();
+    sandbox
+        .run(&format!("import --rollback --label {label}"))
+        .ok()
+        .says("removed  https://files.example/south-1");
+    assert!(listed(&sandbox, "store").contains_key("localhost/site/app:98"));
+    sandbox.run("preflight --imported").ok().says("2 images");
+}
+
+#[test]
 fn a_store_of_format_3_still_works() {
     let noted = "sha256:99876c78e4baf9df56738adc1ceea3126d7ad11106c61ef9525c3bdebc2f47bc";
     let sandbox = thawed(include_bytes!("store-3.tar.gz"));

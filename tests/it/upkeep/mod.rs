@@ -1,10 +1,12 @@
 //! `list`, `verify`, `diff`, `remove` and `gc`.
 
+mod backup;
 mod copies;
 mod diff;
 mod gc;
 mod journal;
 mod kills;
+mod label_rollback;
 mod list;
 mod prune;
 mod pushes;
