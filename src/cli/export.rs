@@ -39,7 +39,7 @@ pub struct Args {
     kind: Vec<Kind>,
 
     /// Only what clients have pushed, which no download can bring back
-    #[arg(long, conflicts_with = "listed")]
+    #[arg(long, conflicts_with_all = ["listed", "site"])]
     pushed: bool,
 
     /// Write FILE.000, FILE.001, … of at most this size, such as 500MB; 4095MiB suits FAT32
