@@ -137,9 +137,9 @@ impl Args {
             (_, false) => ClusterSource::Files(self.from.clone()),
         };
         let chooses = !self.choice.component.is_empty() || self.lists.epiphany_manifest.is_some();
-        if self.lists.given() || self.lock.is_some() || chooses {
+        if self.lists.given() || !self.lists.site.is_empty() || self.lock.is_some() || chooses {
             return Err(Error::invalid("a cluster stands in for lists and a lock").hint(
-                "leave out -r, --builtin, --component, --epiphany-manifest and --lock, also as STOWAGE_* variables",
+                "leave out -r, --builtin, --site, --component, --epiphany-manifest and --lock, also as STOWAGE_* variables",
             ));
         }
         let usage = cluster::read(&source)?.usage;
