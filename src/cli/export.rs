@@ -7,12 +7,12 @@ use super::console::Console;
 use super::flags::{ChoiceFlags, ListFlags, StoreFlag};
 use super::scan::ScanFlags;
 use crate::jobs::bundle::export::{self, Options, Report};
-use crate::jobs::bundle::{SigningKey, listed};
+use crate::jobs::bundle::{SigningKey, listed, site_bases};
 use crate::model::reference::is_tag;
 use crate::needs::claim::{Claim, DEFAULT_LABEL};
 use crate::patch::Effort;
 use crate::store::{Artifact, Kind, Store};
-use crate::util::error::{Error, Result};
+use crate::util::error::{Error, IoContext, Result};
 use crate::util::progress::Reporter;
 use crate::util::text::parse_size;
 use crate::util::wording::{count, size};
@@ -24,7 +24,7 @@ pub struct Args {
     #[arg(value_name = "PATTERN")]
     patterns: Vec<String>,
 
-    /// The bundle to write, or `-` for standard output
+    /// The bundle to write, or `-` for standard output; with --listed, FOLDER/ gets a bundle for each site
     #[arg(short, long, value_name = "FILE", required_unless_present = "dry_run")]
     output: Option<PathBuf>,
 
@@ -46,7 +46,7 @@ pub struct Args {
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     split: Option<u64>,
 
-    /// Leave out what this report, earlier bundle, inventory or store has; repeatable
+    /// Leave out what this report, earlier bundle, inventory or store has; repeatable. For sites, also a folder of reports
     #[arg(long, value_name = "X")]
     since: Vec<PathBuf>,
 
@@ -91,7 +91,63 @@ enum Patch {
     Best,
 }
 
+/// One bundle to write.
+struct PlannedBundle {
+    site: Option<String>,
+    output: PathBuf,
+    since: Vec<PathBuf>,
+    listed: Option<(Vec<Artifact>, Claim)>,
+}
+
+/// The JSON document of an export with one bundle for each site.
+#[derive(serde::Serialize)]
+struct Bundles<'a> {
+    bundles: &'a [Report],
+}
+
 impl Args {
+    /// Whether `-o` names a folder, which gets one bundle for each site.
+    fn is_folder(&self) -> bool {
+        let is_folder = |path: &PathBuf| path.is_dir() || path.to_string_lossy().ends_with('/');
+        self.listed && self.output.as_ref().is_some_and(is_folder)
+    }
+
+    /// The bundles to write. Every site is checked against the store here, before the first is written.
+    fn bundles(&self, store: &Store, console: &Console) -> Result<Vec<PlannedBundle>> {
+        let output = self.output.clone().unwrap_or_default();
+        let is_folder = self.is_folder();
+        if !is_folder && self.lists.site.is_empty() {
+            let listed = self.listed.then(|| self.listed(store, None, console)).transpose()?;
+            return Ok(vec![PlannedBundle { site: None, output, since: self.since.clone(), listed }]);
+        }
+        let lists = self.lists.load_quietly()?;
+        let sites = self.lists.site_names(&lists)?;
+        if sites.is_empty() {
+            return Err(Error::invalid(
+                "-o names a folder, which takes a bundle for each site, and the lists have no `sites:`",
+            )
+            .hint("name a file with -o"));
+        }
+        if sites.len() > 1 && !is_folder && self.output.is_some() {
+            return Err(
+                Error::invalid("a bundle is for one site").hint("name a folder, as in `-o december/`")
+            );
+        }
+        let known = Vec::from_iter(lists.sites(&[])?.into_iter().map(|site| site.name));
+        let bases = site_bases::assign(&self.since, &sites, &known, console)?;
+        let mut bundles = Vec::new();
+        for (site, since) in sites.into_iter().zip(bases) {
+            let listed = self.listed(store, Some(&site), console);
+            bundles.push(PlannedBundle {
+                listed: Some(listed.map_err(|error| error.context(format!("the site `{site}`")))?),
+                output: if is_folder { output.join(format!("{site}.tar")) } else { output.clone() },
+                site: Some(site),
+                since,
+            });
+        }
+        Ok(bundles)
+    }
+
     /// For `--listed`: the artifacts that one site, or else all the lists, need, and the claim that the bundle
     /// makes about them.
     fn listed(&self, store: &Store, site: Option<&str>, console: &Console) -> Result<(Vec<Artifact>, Claim)> {
@@ -124,11 +180,7 @@ impl Args {
 }
 
 pub fn run(mut args: Args, console: &Console) -> Result<bool> {
-    if args.lists.site.len() > 1 {
-        return Err(Error::invalid("a bundle is for one site").hint("give --site once"));
-    }
-    let site = args.lists.site.first().cloned();
-    args.listed |= site.is_some();
+    args.listed |= !args.lists.site.is_empty();
     // Lists given without `--listed` are a mistake, unless they come from a variable, which may be set for
     // other commands.
     if !args.listed
@@ -152,33 +204,51 @@ pub fn run(mut args: Args, console: &Console) -> Result<bool> {
     let key = args.sign.as_deref().map(read_key).transpose()?;
     let selection = super::list::selection(&args.choice)?;
     let store = args.store.store.existing()?;
-    let listed = args.listed.then(|| args.listed(&store, site.as_deref(), console)).transpose()?;
-    let is_listed = listed.is_some();
-    let options = Options {
+    let bundles = args.bundles(&store, console)?;
+    let is_folder = args.is_folder();
+    if is_folder && !args.dry_run {
+        std::fs::create_dir_all(&output).doing("create", &output)?;
+    }
+    let is_stdout = piped || output == Path::new("/dev/stdout");
+    let mut options = Options {
         output,
         patterns: args.patterns,
         selection,
         kinds: args.kind,
         pushed: args.pushed,
         split: args.split,
-        since: args.since,
+        since: Vec::new(),
         patch: args
             .patch
             .map(|patch| if matches!(patch, Patch::Best) { Effort::Best } else { Effort::Quick }),
-        listed,
+        listed: None,
         key,
         dry_run: args.dry_run,
     };
-    let report = export::export(&store, &options, console)?;
-    if args.listed && report.label.is_none() {
+    let mut reports = Vec::new();
+    let mut texts = Vec::new();
+    for bundle in bundles {
+        options.output = bundle.output;
+        options.since = bundle.since;
+        options.listed = bundle.listed;
+        let report = export::export(&store, &options, console)?;
+        let site = bundle.site.map(|site| format!("{site}: ")).unwrap_or_default();
+        texts.push(site + &text(&report, args.listed));
+        reports.push(report);
+    }
+    if args.listed && !options.kinds.is_empty() {
         console.note("With --kind, the bundle is not all that the lists need, so it leaves the far side's needs as they are.");
     }
+    let summary = texts.join("\n\n");
     // The bundle has gone to stdout, so the summary goes to stderr.
-    if piped || options.output == Path::new("/dev/stdout") {
-        console.note(&text(&report, is_listed));
+    if is_stdout {
+        console.note(&summary);
         return Ok(true);
     }
-    console.result(true, &report, || text(&report, is_listed))
+    match &reports[..] {
+        [report] if !is_folder => console.result(true, report, || summary),
+        _ => console.result(true, &Bundles { bundles: &reports }, || summary),
+    }
 }
 
 fn text(report: &Report, is_listed: bool) -> String {

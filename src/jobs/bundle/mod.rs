@@ -1,7 +1,8 @@
 //! Bundles carry a store, or a part of one, across the air gap. A bundle is a tar that is also an OCI layout;
 //! `docs/transfer.md` has the format.
 //!
-//! `export` writes one: `layout` plans the tar, `bases` and `patcher` make patches, and `output` writes the
+//! `export` writes one: `site_bases` and `far_side` read `--since`,
+//! `layout` plans the tar, `bases` and `patcher` make patches, and `output` writes the
 //! files. `import` reads one: `input` finds the sources, `unpack` stages the blobs, `rebuild` applies
 //! patches, `check` validates the index, `admission` checks the signature against the keys that `trust` keeps,
 //! `older` finds the names that would go back, and `settle` commits. `inspect` lists and verifies a bundle
@@ -34,6 +35,7 @@ pub mod peek;
 mod rebuild;
 mod settle;
 mod sign;
+pub mod site_bases;
 mod spool;
 mod store_copy;
 mod stream;

@@ -9,6 +9,7 @@ use super::input::{self, ImportSource};
 use super::unpack::blob_name;
 use crate::model::digest::Digest;
 use crate::model::manifest::{MAX_SIZE, Manifest};
+use crate::needs::claim::Claim;
 use crate::store::Index;
 use crate::util::error::{Error, Result};
 
@@ -25,6 +26,8 @@ pub struct Peek {
     pub carried: Vec<Digest>,
     /// The bundle's manifests, if they were asked for.
     pub manifests: HashMap<Digest, Manifest>,
+    /// Set for a bundle of `export --listed`.
+    pub claim: Option<Claim>,
 }
 
 /// Reads the front of the bundle at `path`. For a split bundle, only the parts that hold the front are
@@ -64,5 +67,5 @@ fn read(source: &ImportSource, with_manifests: bool) -> Result<Peek> {
         entry = archive.next()?;
     }
     let carried = header.brought().map(|(digest, _)| digest).collect();
-    Ok(Peek { index: contents.index, carried, manifests })
+    Ok(Peek { index: contents.index, carried, manifests, claim: contents.claim })
 }

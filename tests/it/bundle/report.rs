@@ -205,6 +205,36 @@ fn running_images_that_the_lists_lack_are_named() {
 }
 
 #[test]
+fn each_site_gets_a_bundle_against_its_own_report() {
+    let site = Site::new();
+    let sites =
+        "sites:\n  north: {components: [app], arch: [amd64]}\n  south: {components: [app], arch: [arm64]}\n";
+    site.write("requirements/sites.yml", sites).write("reports/.keep", "").run("download").ok();
+    site.run("export --listed --since reports -o one/").ok().says("its bundle is whole");
+    for name in ["north", "south"] {
+        site.run(&format!("import one/{name}.tar --store {name}")).ok();
+        site.run(&format!("report --store {name} -o reports/{name}.json")).ok();
+    }
+    site.update();
+    for (since, folder) in [("reports", "two/"), ("one", "three/")] {
+        let sent = site.run(&format!("export --listed --since {since} -o {folder} --json")).ok().json();
+        assert_eq!(column(&sent["bundles"], "label"), ["north", "south"]);
+        assert!(sent["bundles"].as_array().unwrap().iter().all(|bundle| bundle["left_out_size"] != 0));
+    }
+    for (name, arch) in [("north", "amd64"), ("south", "arm64")] {
+        site.run(&format!("import two/{name}.tar --store {name}")).ok();
+        site.run(&format!("preflight --imported --arch {arch} --store {name}")).ok();
+    }
+
+    site.run("export --site north --since reports/south.json -o x.tar").exits(2).says("of the site `south`");
+    site.run("export --site north --since one/south.tar -o x.tar").exits(2).says("of the site `south`");
+    site.run("export --site north --site south -o x.tar").exits(2).says("folder");
+    site.write("inventory.json", site.run("list --inventory --store north").ok().stdout);
+    site.run("export --listed --since inventory.json -o four/").exits(2).says("names no site");
+    assert!(!site.path("x.tar").exists() && !site.path("four").exists());
+}
+
+#[test]
 fn a_report_that_is_cut_short_or_newer_is_refused() {
     let site = supplied("");
     report(&site, "");
