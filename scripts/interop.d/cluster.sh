@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # The commands of docs/getting-started.md, as they stand there, boot a real kubeadm cluster and run a pod, and those of
-# docs/upgrade-cluster.md upgrade it. OLD_KUBERNETES names the folder with the first guide's programs; the second's are on PATH.
+# docs/upgrade-cluster.md upgrade it. Then the store is pruned beside it.
+# OLD_KUBERNETES names the folder with the first guide's programs; the second's are on PATH.
 # The server and the node have a network namespace each, joined by a veth, with no default route.
 here=$(realpath "$(dirname "$0")")
 if [[ ${1:-} != inside ]]; then
@@ -34,6 +35,8 @@ source "$here/cluster/node.bash"
 source "$here/cluster/getting-started.bash"
 # shellcheck source=scripts/interop.d/cluster/upgrade.bash
 source "$here/cluster/upgrade.bash"
+# shellcheck source=scripts/interop.d/cluster/prune.bash
+source "$here/cluster/prune.bash"
 
 # commands GUIDE SECTION [N]: the Nth block of commands, or the first, in the numbered section of docs/GUIDE.md.
 commands() {
@@ -73,6 +76,7 @@ unset -f stowage
 
 export_first_bundle
 export_upgrade
+export_app_editions
 kill "${PIDS[@]}"
 mv host/*.tar vm/
 rm -r host upstream upstream.data
@@ -83,3 +87,4 @@ cd vm
 set_node_up
 start_cluster
 upgrade_cluster
+prune_beside_cluster

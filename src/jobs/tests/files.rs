@@ -46,9 +46,38 @@ pub struct Holdings {
     pub records: BTreeMap<Record, bool>,
     /// The file name of each bundle whose need is in force.
     pub needs: BTreeSet<String>,
+    /// By the cluster's name.
+    pub clusters: BTreeMap<String, Note>,
+}
+
+/// What a cluster ran when it was read.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Note {
+    /// When the newest read began.
+    pub time: u64,
+    /// Each tag with a build of it.
+    pub running: BTreeSet<Record>,
 }
 
 impl Holdings {
+    fn running(&self) -> impl Iterator<Item = &Record> {
+        self.clusters.values().flat_map(|note| &note.running)
+    }
+
+    /// Whether a note names a record's tag or its content. Such a record may be kept.
+    pub fn may_run(&self, record: &Record) -> bool {
+        self.running().any(|(name, build)| *name == record.0 || *build == record.1)
+    }
+
+    /// Whether `after` still has each build that a note names, and still answers under each tag.
+    pub fn can_still_run_in(&self, after: &Self) -> bool {
+        let keeps_build =
+            |record: &Record| !self.records.contains_key(record) || after.records.contains_key(record);
+        let keeps_tag =
+            |name: &String| !self.current().contains_key(name) || after.current().contains_key(name);
+        self.running().all(|record| keeps_build(record) && keeps_tag(&record.0))
+    }
+
     pub fn current(&self) -> BTreeMap<String, String> {
         self.records.iter().filter(|(_, is_current)| **is_current).map(|(record, _)| record.clone()).collect()
     }
@@ -80,6 +109,14 @@ fn parse(bytes: impl AsRef<[u8]>) -> Result<Value, String> {
     serde_json::from_slice(bytes.as_ref()).map_err(|cause| cause.to_string())
 }
 
+fn read_note(note: &Value) -> Note {
+    let mut running = BTreeSet::new();
+    for image in items(&note["usage"]["images"]) {
+        running.extend(items(&image["builds"]).iter().map(|build| (text(&image["name"]), text(build))));
+    }
+    Note { time: note["times"]["newest"].as_u64().unwrap_or_default(), running }
+}
+
 impl Snapshot {
     pub fn read(files: &dyn Files) -> Result<Self, String> {
         let mut snapshot = Self::default();
@@ -94,6 +131,12 @@ impl Snapshot {
             let needs = parse(snapshot.state_blob(files, digest)?)?;
             let labels = needs["labels"].as_object().ok_or("the needs have no labels")?;
             snapshot.holdings.needs = labels.values().map(|need| text(&need["bundle"])).collect();
+        }
+        if let Some(digest) = state["parts"]["clusters"]["digest"].as_str() {
+            let document = parse(snapshot.state_blob(files, digest)?)?;
+            for (name, note) in document["notes"].as_object().ok_or("the clusters have no notes")? {
+                snapshot.holdings.clusters.insert(name.clone(), read_note(note));
+            }
         }
         if let Some(digest) = state["parts"]["rollback"]["digest"].as_str() {
             let note = parse(snapshot.state_blob(files, digest)?)?;

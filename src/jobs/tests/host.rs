@@ -3,24 +3,27 @@
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use super::content::{self, CONFIG, Content, LAYERS};
 use super::disk::Disk;
-use super::files::{BLOBS, INDEX, JOURNAL, OnDisk, Record, Snapshot, sha256};
+use super::files::{BLOBS, INDEX, JOURNAL, Note, OnDisk, Record, Snapshot, sha256};
 use super::link::Link;
 use super::oracle::Command;
 use super::world::{Process, World};
+use crate::discover::cluster::{How, Usage, UsedImage};
 use crate::fetch::options::Options as DownloadOptions;
 use crate::jobs::bundle::import;
 use crate::jobs::download;
 use crate::jobs::serve::push_record;
 use crate::jobs::upkeep::prune::Scope;
-use crate::jobs::upkeep::{gc, remove, rollback};
+use crate::jobs::upkeep::{clusters, gc, remove, rollback};
 use crate::lock::files::LockFiles;
 use crate::model::digest::Digest;
 use crate::model::manifest::Manifest;
 use crate::model::platform::Arch;
+use crate::needs::clusters::ClusterNote;
+use crate::needs::clusters::update::Naming;
 use crate::net::http::{self, Client};
 use crate::plan::list::Lists;
 use crate::plan::want::Selection;
@@ -106,10 +109,16 @@ impl<'a> Host<'a> {
                 };
                 remove::remove(store, &options, &Silent).map(drop)
             }
+            Command::Sync { cluster, read, is_whole } => {
+                clusters::note(store, cluster, Naming::Given, &note_of(read, *is_whole), &Silent).map(drop)
+            }
+            Command::Forget(cluster) => clusters::forget(store, cluster, &Silent),
             Command::Rollback => rollback::roll_back(store, &Silent).map(drop),
-            Command::Gc { drop_rollback } => collect(store, command, Scope::DeletedPushes, *drop_rollback),
-            Command::Prune { all: true } => collect(store, command, Scope::Unneeded, true),
-            Command::Prune { all: false } => collect(store, command, Scope::FormerlyNeeded, true),
+            Command::Gc { drop_rollback } => {
+                collect(self.world, store, command, Scope::DeletedPushes, *drop_rollback)
+            }
+            Command::Prune { all: true } => collect(self.world, store, command, Scope::Unneeded, true),
+            Command::Prune { all: false } => collect(self.world, store, command, Scope::FormerlyNeeded, true),
             Command::Copy => {
                 let replica = self.world.folder.join("replica");
                 self.copy_visible_files(&replica);
@@ -201,7 +210,29 @@ impl<'a> Host<'a> {
     }
 }
 
-fn collect(store: &Store, command: &Command, scope: Scope<'_>, drop_rollback: bool) -> Result<()> {
+fn note_of(read: &Note, is_whole: bool) -> ClusterNote {
+    let image = |(name, build): &Record| UsedImage {
+        name: name.clone(),
+        builds: [build.parse().unwrap()].into(),
+        arches: [Arch::Arm64].into(),
+        users: vec!["Pod/default/app".into()],
+        how: How::Running,
+    };
+    let usage = Usage {
+        images: read.running.iter().map(image).collect(),
+        doubts: Vec::from_iter((!is_whole).then(|| "the pods of one namespace are forbidden".into())),
+        ..Usage::default()
+    };
+    ClusterNote::new(usage, SystemTime::UNIX_EPOCH + Duration::from_millis(read.time))
+}
+
+fn collect(
+    world: &World,
+    store: &Store,
+    command: &Command,
+    scope: Scope<'_>,
+    drop_rollback: bool,
+) -> Result<()> {
     let options = gc::Options {
         scope,
         command: command.name().into(),
@@ -211,7 +242,11 @@ fn collect(store: &Store, command: &Command, scope: Scope<'_>, drop_rollback: bo
         accept_loss: false,
         dry_run: false,
     };
-    gc::collect(store, &options, &Silent).map(drop)
+    let report = gc::collect(store, &options, &Silent)?;
+    if !report.kept_for_clusters.is_empty() {
+        world.count("prunes that kept what a cluster runs");
+    }
+    Ok(())
 }
 
 fn download_file(process: &Process, store: &Store, (url, digest): &Record, folder: &Path) -> Result<()> {

@@ -23,7 +23,7 @@ use crate::store::{Cause, Writer};
 use crate::util::progress::Silent;
 use crate::util::sync;
 use content::{Content, LAYERS};
-use files::{BLOBS, sha256};
+use files::{BLOBS, Note, sha256};
 use host::Host;
 use oracle::Command;
 use world::{Process, Weather, World};
@@ -33,7 +33,7 @@ const COMMANDS_OF_EACH_HOST: usize = 7;
 
 /// How likely each kind of command is. Each seed leaves some out, so that the others meet more often.
 fn draw_mix(random: &mut Rng) -> Vec<usize> {
-    let weights = [5, 2, 4, 1, 1, 2, 2, 3, 2, 1];
+    let weights = [5, 2, 4, 1, 1, 2, 2, 3, 2, 1, 4];
     let kinds = weights.into_iter().enumerate().filter(|(kind, _)| *kind == 0 || random.u32(..4) > 0);
     kinds.flat_map(|(kind, weight)| vec![kind; weight]).collect()
 }
@@ -52,8 +52,22 @@ fn draw_command(random: &mut Rng, mix: &[usize], content: &Content) -> Command {
         6 => Command::Gc { drop_rollback: random.bool() },
         7 => Command::Prune { all: random.u32(..4) == 0 },
         8 => Command::Copy,
-        _ => Command::Restore,
+        9 => Command::Restore,
+        _ => draw_cluster_command(random, &bundle.records),
     }
+}
+
+/// A read of one of two clusters, at any time and perhaps partial, or sometimes `cluster forget`.
+fn draw_cluster_command(random: &mut Rng, records: &[files::Record]) -> Command {
+    let cluster = random.choice(["east", "west"]).unwrap().to_owned();
+    if random.u32(..5) == 0 {
+        return Command::Forget(cluster);
+    }
+    let time = random.u64(1..1 << 40);
+    // Each read also has an image of its own that no store holds, so that it is committed.
+    let unheld = (format!("quay.io/unheld/app:{time}"), sha256(&time.to_be_bytes()));
+    let running = records.iter().filter(|_| random.bool()).cloned().chain([unheld]).collect();
+    Command::Sync { cluster, read: Note { time, running }, is_whole: random.u32(..4) > 0 }
 }
 
 /// Gives the store an import to roll back, a need to prune, garbage, and a history whose segment is nearly full.
@@ -157,6 +171,9 @@ fn nothing_that_was_confirmed_is_lost_in_the_simulation() {
         "import --rollback",
         "gc",
         "gc --unlisted --imported",
+        "cluster sync",
+        "cluster forget",
+        "prunes that kept what a cluster runs",
         "a copy",
         "a restore",
         "kills",

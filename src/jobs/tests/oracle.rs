@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
-use super::files::{BLOBS, Files, Holdings, INDEX, JOURNAL, Record, Snapshot, items, sha256, text};
+use super::files::{BLOBS, Files, Holdings, INDEX, JOURNAL, Note, Record, Snapshot, items, sha256, text};
 
 /// A file that can be imported.
 #[derive(Clone, Debug)]
@@ -24,6 +24,13 @@ pub enum Command {
     /// Deletes the pushed manifest with this digest.
     Delete(String),
     Remove(String),
+    /// Notes a read of a cluster.
+    Sync {
+        cluster: String,
+        read: Note,
+        is_whole: bool,
+    },
+    Forget(String),
     Rollback,
     Gc {
         drop_rollback: bool,
@@ -45,6 +52,8 @@ impl Command {
             Self::Download(_) => "download",
             Self::Push(_) | Self::Delete(_) => "serve --allow-push",
             Self::Remove(_) => "remove",
+            Self::Sync { .. } => "cluster sync",
+            Self::Forget(_) => "cluster forget",
             Self::Rollback => "import --rollback",
             Self::Gc { .. } => "gc",
             Self::Prune { .. } => "gc --unlisted --imported",
@@ -90,6 +99,11 @@ fn add(holdings: &mut Holdings, record: &Record) {
     holdings.records.insert(record.clone(), true);
 }
 
+/// A command as the history gives it, without the name of the cluster that it is about.
+fn without_cluster_name(command: &str) -> &str {
+    ["cluster sync", "cluster forget"].into_iter().find(|start| command.starts_with(start)).unwrap_or(command)
+}
+
 fn is_pushed(record: &Record) -> bool {
     record.0.starts_with("localhost/")
 }
@@ -116,9 +130,28 @@ fn effect(command: &Command, before: &Holdings) -> Option<Holdings> {
         Command::Download(record) | Command::Push(record) => add(&mut after, record),
         Command::Delete(digest) => after.records.retain(|held, _| !(is_pushed(held) && held.1 == *digest)),
         Command::Remove(name) => after.records.retain(|held, _| held.0 != *name),
+        Command::Sync { cluster, read, is_whole } => {
+            let note = after.clusters.entry(cluster.clone()).or_default();
+            if *is_whole && read.time >= note.time {
+                note.running.clear();
+            }
+            note.running.extend(read.running.clone());
+            note.time = note.time.max(read.time);
+        }
+        Command::Forget(cluster) => drop(after.clusters.remove(cluster)),
         _ => return None,
     }
     Some(after)
+}
+
+/// Whether a rollback has led to `earlier`, but for what it has kept for the clusters.
+fn is_back_at(earlier: &Holdings, after: &Holdings) -> bool {
+    let mut expected = earlier.clone();
+    let extra = after.records.iter().filter(|(record, _)| !earlier.records.contains_key(record));
+    for (record, is_current) in extra.filter(|(record, _)| earlier.may_run(record)) {
+        expected.records.insert(record.clone(), *is_current);
+    }
+    expected == *after
 }
 
 impl Oracle {
@@ -171,7 +204,9 @@ impl Oracle {
 
     /// What `gc --unlisted --imported` has to drop now.
     pub fn overdue(&self) -> Vec<Record> {
-        self.held_since_needed.difference(&self.needed(&self.now.holdings)).cloned().collect()
+        let needed = self.needed(&self.now.holdings);
+        let unneeded = self.held_since_needed.difference(&needed);
+        unneeded.filter(|record| !self.now.holdings.may_run(record)).cloned().collect()
     }
 
     /// Looks at the files just after a call of `run` has been carried out.
@@ -214,7 +249,9 @@ impl Oracle {
         self.log.push(format!("run {run} leaves {:?}", after.holdings));
         let command = self.runs[run].command.clone();
         let is_right = match &command {
-            Command::Rollback => self.take_way_back(&before).as_ref() == Some(&after.holdings),
+            Command::Rollback => {
+                self.take_way_back(&before).is_some_and(|earlier| is_back_at(&earlier, &after.holdings))
+            }
             Command::Gc { drop_rollback } => {
                 *drop_rollback && self.is_met(&before) && after.holdings == before
             }
@@ -223,6 +260,9 @@ impl Oracle {
         };
         let is_first = !std::mem::replace(&mut self.runs[run].has_changed, true);
         self.require(is_right && is_first, || format!("run {run} may not make that of {before:?}"));
+        // Only a client that deletes its own push may take away what a cluster runs.
+        let can_still_run = matches!(command, Command::Delete(_)) || before.can_still_run_in(&after.holdings);
+        self.require(can_still_run, || format!("run {run} has dropped what a cluster runs, from {before:?}"));
         if let Command::Import(_) = command {
             self.way_back = Some((before, self.held_since_needed.clone()));
         }
@@ -238,10 +278,11 @@ impl Oracle {
         }
     }
 
-    /// All is as it was before the last import, but that pushes are as they are, and later downloads stay.
+    /// All is as it was before the last import, but that pushes and notes are as they are, and later downloads stay.
     fn take_way_back(&mut self, now: &Holdings) -> Option<Holdings> {
         let (mut earlier, held_since_needed) = self.way_back.clone()?;
         self.held_since_needed.retain(|record| held_since_needed.contains(record));
+        earlier.clusters = now.clusters.clone();
         earlier.records.retain(|record, _| !is_pushed(record));
         let staying = now.records.iter().filter(|(record, _)| is_pushed(record) || is_downloaded(record));
         earlier.records.extend(staying.map(|(record, is_current)| (record.clone(), *is_current)));
@@ -279,7 +320,7 @@ impl Oracle {
                 line["previous"].as_str()
                     == before.history.last().map(|last| sha256(last.as_bytes())).as_deref()
                     && names == after.in_index.current()
-                    && text(&line["command"]).trim_end() == command
+                    && without_cluster_name(text(&line["command"]).trim_end()) == command
                     && line["sources"][0]["label"].is_string() == sets_need
             }
             _ => false,

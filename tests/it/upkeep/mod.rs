@@ -1,6 +1,7 @@
 //! `list`, `verify`, `diff`, `remove` and `gc`.
 
 mod backup;
+mod clusters;
 mod copies;
 mod diff;
 mod gc;
