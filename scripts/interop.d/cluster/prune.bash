@@ -20,7 +20,7 @@ export_app_editions() {
 }
 
 # with_cluster COMMAND...: on the repository VM, with the cluster's kubeconfig.
-with_cluster() { KUBECONFIG=$WORK/admin.conf no_proxy=192.0.2.10 NO_PROXY=192.0.2.10 "$@"; }
+with_cluster() { KUBECONFIG=$WORK/admin.conf no_proxy=192.0.2.1,192.0.2.10 NO_PROXY=192.0.2.1,192.0.2.10 "$@"; }
 
 # serves NAME TAG: asks for the tags, since asking for a missing image would count as a miss.
 serves() { curl -fsS --noproxy '*' --cacert state/ca.crt "https://192.0.2.1:5000/v2/team/$1/tags/list" | finds -F "\"$2\""; }
@@ -82,6 +82,7 @@ prune_beside_cluster() {
   nothing_was_missed
   pass "a node with no images starts the pod, by its tag and by its earlier build, and rollout undo works"
 
-  quietly with_cluster stowage preflight --cluster
-  pass "preflight --cluster"
+  quietly with_cluster stowage preflight --cluster --store store --strip-prefix 192.0.2.1:5000
+  quietly with_cluster stowage preflight --cluster --registry https://192.0.2.1:5000 --ca-file state/ca.crt
+  pass "preflight --cluster, against the store and the server"
 }

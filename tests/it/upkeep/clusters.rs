@@ -19,16 +19,22 @@ fn object(api_version: &str, kind: &str, name: &str, spec: Value, status: Value)
 fn pod(name: &str, image: &str, build: Option<&str>) -> Value {
     let status = build.map(|build| json!({"name": "main", "image": image, "imageID": build}));
     let status = json!({"phase": "Running", "containerStatuses": Vec::from_iter(status)});
-    object("v1", "Pod", name, json!({"nodeName": "node", "containers": [{"name": "main", "image": image}]}), status)
+    object(
+        "v1",
+        "Pod",
+        name,
+        json!({"nodeName": "node", "containers": [{"name": "main", "image": image}]}),
+        status,
+    )
 }
 
 /// A Deployment that has been restarted: its template and its old ReplicaSet name the same tag.
 fn restarted_deployment(image: &str, build: &str) -> [Value; 3] {
     let template = json!({"spec": {"containers": [{"name": "main", "image": image}]}});
     let deployment = object("apps/v1", "Deployment", "web", json!({"template": template}), json!({}));
-    let mut set = object("apps/v1", "ReplicaSet", "web-1", json!({"replicas": 0, "template": template}), json!({}));
-    set["metadata"]["ownerReferences"] =
-        json!([{"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": "web", "controller": true}]);
+    let mut set =
+        object("apps/v1", "ReplicaSet", "web-1", json!({"replicas": 0, "template": template}), json!({}));
+    set["metadata"]["ownerReferences"] = json!([{"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": "web", "controller": true}]);
     [deployment, set, pod("web", image, Some(build))]
 }
 
@@ -172,13 +178,17 @@ fn the_charts_and_git_refs_of_a_deployer_are_kept() {
     };
     let charts = ["0.8.0", "0.9.0", "1.2.0", "2.0.0"].map(publish);
     let git = json!([{"url": repository.url, "refs": ["main", "unused"]}]);
-    site.write("requirements/app.yml", json!({"components": {"app": {"charts": charts, "git": git}}}).to_string());
+    site.write(
+        "requirements/app.yml",
+        json!({"components": {"app": {"charts": charts, "git": git}}}).to_string(),
+    );
     site.run("download").ok();
     unlist_all(&site);
 
     let flux = |kind, name, spec, status| object("source.toolkit.fluxcd.io/v1", kind, name, spec, status);
     let url = format!("https://mirror.example/git/{}/team/fleet.git", site.upstream.host().replace(':', "_"));
-    let chart = json!({"chart": "web", "version": "1.x", "sourceRef": {"kind": "HelmRepository", "name": "all"}});
+    let chart =
+        json!({"chart": "web", "version": "1.x", "sourceRef": {"kind": "HelmRepository", "name": "all"}});
     let commit = json!({"artifact": {"revision": format!("main@sha1:{deployed}")}});
     let sources = [
         flux("HelmRepository", "all", json!({"url": "https://mirror.example/charts"}), json!({})),
@@ -188,7 +198,10 @@ fn the_charts_and_git_refs_of_a_deployer_are_kept() {
     sync(&site, &sources);
     site.run(PRUNE).ok();
     let branch = "http://team/fleet@refs/heads/main";
-    assert_eq!(site.held("store"), ["other:1", branch, "localhost/charts/web:0.9.0", "localhost/charts/web:1.2.0"]);
+    assert_eq!(
+        site.held("store"),
+        ["other:1", branch, "localhost/charts/web:0.9.0", "localhost/charts/web:1.2.0"]
+    );
 }
 
 #[test]
@@ -236,7 +249,8 @@ fn two_clusters_of_one_name_each_keep_their_note() {
     let site = site_with(&["a:1", "b:1", "b:2"]);
     let sync_as = |id: &str, image: &str| {
         write_cluster(&site, "cluster.json", id, &[pod("web", &site.name(image), None)]);
-        site.run("cluster sync --name admin --from cluster.json --json").ok().json()["cluster"]["name"].clone()
+        site.run("cluster sync --name admin --from cluster.json --json").ok().json()["cluster"]["name"]
+            .clone()
     };
     assert_eq!(sync_as("1111", "a:1"), "admin");
     assert_eq!(sync_as("2222", "b:1"), "admin-2222");
