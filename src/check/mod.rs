@@ -7,6 +7,7 @@
 
 pub mod compare;
 pub mod finding;
+pub mod in_cluster;
 pub mod needs;
 pub mod programs;
 pub mod provenance;

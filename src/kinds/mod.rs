@@ -15,9 +15,11 @@ use futures_util::future::LocalBoxFuture;
 
 use crate::check::compare::Homes;
 use crate::check::finding::{Finding, Problem, Subject};
+use crate::check::in_cluster::InCluster;
 use crate::check::needs::Needs;
 use crate::check::remote::Registry;
 use crate::check::report::Report;
+use crate::discover::gitops::SourceType;
 use crate::fetch::job::Job;
 use crate::lock::document::Lock;
 use crate::lock::pins::PinKey;
@@ -174,6 +176,9 @@ pub trait ArtifactKind: Sync {
     /// strips it from a URL that is pasted in.
     fn url_prefix(&self) -> Option<&'static str>;
 
+    /// How pods and deployers use the kind. With `None`, no cluster fetches it.
+    fn in_cluster(&self) -> Option<&'static dyn InCluster>;
+
     /// The kind's own paths on a server. A record that is named by a reference is under `/v2/` anyway.
     fn routes(
         &self,
@@ -199,6 +204,21 @@ pub fn of(record: Kind) -> &'static dyn ArtifactKind {
         Kind::Git => &git::Git,
         Kind::Wheel => &wheel::Wheels,
     }
+}
+
+/// The kind under which findings name such a source of a deployer.
+pub fn of_source(source: SourceType) -> &'static dyn ArtifactKind {
+    match source {
+        SourceType::Artifact => &image::Images,
+        SourceType::File => &file::Files,
+        SourceType::Chart | SourceType::Listed => &chart::Charts,
+        SourceType::Git => &git::Git,
+    }
+}
+
+/// [`ArtifactKind::in_cluster`] of every kind that has it.
+pub fn in_clusters() -> impl Iterator<Item = &'static dyn InCluster> {
+    ALL.into_iter().filter_map(|kind| kind.in_cluster())
 }
 
 /// How jobs treat such records.

@@ -124,6 +124,11 @@ pub fn sort(versions: &mut [String]) {
     versions.sort_by_cached_key(|text| std::cmp::Reverse((parse(text), text.clone())));
 }
 
+/// A version as a registry's tag, which cannot hold a `+`.
+pub fn as_tag(version: &str) -> String {
+    version.replace('+', "_")
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

@@ -3,22 +3,18 @@
 //! A name may be upstream's own, or may have the mirror's host in front. A store does not know that host, so here
 //! any host may be the mirror. That suits a job that decides what to keep, and `preflight` is stricter.
 //!
-//! The lookups are those of the server. Each function returns positions in the view's records.
+//! The lookups are those of the server: this file has the registry API's, and each kind has those of its own paths.
+//! Each function returns positions in the view's records.
 
 use std::collections::{BTreeSet, HashSet};
 
+use crate::check::in_cluster::fetch::chosen_tag;
 use crate::discover::gitops::{Source, SourceType};
-use crate::kinds::chart::helm;
-use crate::kinds::chart::request::HelmRequest;
-use crate::kinds::file::answer::lookup;
-use crate::kinds::git::record::{self, Repositories, Repository};
-use crate::kinds::git::refs::{HEAD, Id, is_short_commit};
+use crate::kinds;
 use crate::model::digest::Digest;
-use crate::model::reference::{Reference, with_port};
-use crate::model::url::HttpUrl;
-use crate::model::versions::{self, Range};
+use crate::model::reference::Reference;
 use crate::store::View;
-use crate::store::names::{Lookup, Repo, file_path, requested_file_path};
+use crate::store::names::{Lookup, Repo};
 use crate::util::sync::Keyed;
 
 /// The records that a pull of `written` may get now, by its tag and by its digest.
@@ -38,7 +34,7 @@ pub fn image(view: &View, written: &str) -> BTreeSet<usize> {
 /// count, and so does one that cannot be read.
 pub fn build(view: &View, written: &str, digest: Digest) -> BTreeSet<usize> {
     let Ok(image) = written.parse::<Reference>() else { return BTreeSet::new() };
-    let members = repositories(view, &image).flat_map(|repo| repo.members.iter().copied());
+    let members = repositories(view, &image).into_iter().flat_map(|repo| repo.members.iter().copied());
     members.filter(|position| may_hold(view, *position, digest)).collect()
 }
 
@@ -48,26 +44,8 @@ pub fn source(view: &View, source: &Source) -> BTreeSet<usize> {
         SourceType::Artifact if source.version.is_none() => image(view, &source.url),
         SourceType::Artifact => in_range(view, source),
         SourceType::Chart if source.url.starts_with("oci://") => in_range(view, source),
-        SourceType::Chart => chart(view, source),
-        SourceType::Git => git(view, source),
-        SourceType::File => file(view, &source.url),
-        SourceType::Listed => BTreeSet::new(),
+        _ => kinds::in_clusters().flat_map(|kind| kind.answering(view, source)).collect(),
     }
-}
-
-/// The tag that a deployer takes among `tags`, for a chart or a range of artifacts in a registry.
-pub fn chosen_tag(source: &Source, mut tags: Vec<String>) -> Option<String> {
-    let asked = source.version.as_deref().unwrap_or("*");
-    if tags.contains(&helm::tag(asked)) {
-        return Some(helm::tag(asked));
-    }
-    if let Some(filter) = &source.filter {
-        let filter = regex::Regex::new(filter).ok()?;
-        tags.retain(|tag| filter.is_match(tag));
-    }
-    let range = Range::parse(asked).ok()?;
-    versions::sort(&mut tags);
-    tags.into_iter().find(|tag| range.matches(tag))
 }
 
 /// The values of `ns` with which a pull may arrive: its registry if the node was sent to the mirror in place of
@@ -76,8 +54,9 @@ fn namespaces(image: &Reference) -> [Option<&str>; 2] {
     [Some(&image.registry), None]
 }
 
-fn repositories<'a>(view: &'a View, image: &'a Reference) -> impl Iterator<Item = &'a Repo> {
-    namespaces(image).into_iter().flat_map(|ns| view.names().candidates(&image.repository, ns))
+/// The repositories that the server may take an image's name for.
+pub fn repositories<'a>(view: &'a View, image: &Reference) -> Vec<&'a Repo> {
+    namespaces(image).into_iter().flat_map(|ns| view.names().candidates(&image.repository, ns)).collect()
 }
 
 /// The records that a tag gives. A short name that is ambiguous gives all that it may mean.
@@ -116,78 +95,8 @@ pub fn may_hold(view: &View, position: usize, digest: Digest) -> bool {
 /// The records of the version that a client chooses among a repository's tags.
 fn in_range(view: &View, source: &Source) -> BTreeSet<usize> {
     let Ok(image) = source.url.parse::<Reference>() else { return BTreeSet::new() };
-    let chosen =
-        repositories(view, &image).filter_map(|repo| chosen_tag(source, repo.tags.keys().cloned().collect()));
+    let chosen = repositories(view, &image)
+        .into_iter()
+        .filter_map(|repo| chosen_tag(source, repo.tags.keys().cloned().collect()));
     chosen.flat_map(|tag| tagged(view, &image, &tag)).collect()
-}
-
-/// A URL's own path, decoded and with no slash at either end.
-pub fn path_of(url: &str) -> Option<String> {
-    let url: HttpUrl = url.parse().ok()?;
-    let path = percent_encoding::percent_decode_str(url.expose().path()).decode_utf8_lossy();
-    Some(path.trim_matches('/').to_owned())
-}
-
-/// The server's paths for a URL: its own path, and the one below `root` at which the server mirrors it.
-fn server_paths(url: &str, root: &str) -> impl Iterator<Item = String> {
-    let mirrored = file_path(url).map(|(path, _)| format!("{root}/{path}"));
-    path_of(url).into_iter().chain(mirrored)
-}
-
-fn chart(view: &View, source: &Source) -> BTreeSet<usize> {
-    let (repository, name) = source.split();
-    let position = |path: String| {
-        let request = HelmRequest { repository: &path, name, version: source.version.as_deref() };
-        view.artifacts.element_offset(request.find(view).ok()?.artifact)
-    };
-    server_paths(repository, "helm").filter_map(position).collect()
-}
-
-/// A URL that the server mirrors at `path`, which is what follows `/git/` or `/files/`. Such a path has no scheme, and
-/// the server's lookups ignore it.
-pub fn upstream_url(path: &str) -> String {
-    let (host, rest) = path.split_once('/').unwrap_or((path, ""));
-    let host = with_port(host);
-    // A URL would drop the port that is its scheme's own.
-    let scheme = if host.ends_with(":443") { "http" } else { "https" };
-    format!("{scheme}://{host}/{rest}")
-}
-
-/// The records of a URL: a file, or the archive of a chart.
-fn file(view: &View, url: &str) -> BTreeSet<usize> {
-    let mirrored = path_of(url).and_then(|path| path.strip_prefix("files/").map(upstream_url));
-    let files = mirrored.as_deref().into_iter().chain([url]).filter_map(|url| lookup(view, url));
-    let chart = |path: String| Some(HelmRequest::of_archive(&path)?.find(view).ok()?.artifact);
-    let charts = server_paths(url, "helm").filter_map(chart);
-    files.chain(charts).filter_map(|record| view.artifacts.element_offset(record)).collect()
-}
-
-fn git(view: &View, source: &Source) -> BTreeSet<usize> {
-    let all = Repositories::of(view);
-    let mut found = BTreeSet::new();
-    for path in server_paths(&source.url, "git") {
-        let Some(named) = path.strip_prefix("git/") else { continue };
-        if let Some(repository) = all.0.get(record::bare(&requested_file_path(named, None).0)) {
-            found.extend(revision(repository, source.version.as_deref().unwrap_or(HEAD)));
-        }
-    }
-    found
-}
-
-/// The records of a revision. A commit that no ref points at may be in the history of any.
-fn revision(repository: &Repository, asked: &str) -> Vec<usize> {
-    let position = |name: &str| repository.records.get(name).copied();
-    let is_commit = asked.parse::<Id>().is_ok() || is_short_commit(asked);
-    let resolved = repository.refs.resolve(asked).ok();
-    let served = resolved.iter().flat_map(|target| record::served_as(asked, target));
-    let mut found = Vec::from_iter(served.filter_map(position));
-    if found.is_empty() && is_commit {
-        let at_commit =
-            repository.refs.all.iter().filter(|(_, target)| target.commit.to_string().starts_with(asked));
-        found.extend(at_commit.filter_map(|(name, _)| position(name)));
-    }
-    if found.is_empty() && is_commit {
-        found.extend(repository.records.values());
-    }
-    found
 }

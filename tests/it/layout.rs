@@ -187,13 +187,7 @@ const MAY_NAME_A_KIND: &[(&str, &str)] = &[
     ("needs/manifests/fetch", "it adds the images and sources of manifests to a download"),
     ("needs/manifests/gather", "it adds the images and sources of manifests to a check"),
     ("needs/manifests/unlisted", "it reports the images and sources of manifests that no list has"),
-    (
-        "needs/clusters/lookup",
-        "a cluster uses images, charts, Git refs and files, each by its own sort of name",
-    ),
     ("needs/signatures", "a `verify:` rule matches images and OCI charts"),
-    ("needs/answering", "what a cluster asks for is an image, a chart or a Git ref"),
-    ("jobs/preflight/fetches", "what a cluster asks for is an image, a chart, a Git ref or a file"),
     ("jobs/node_config/facts", "nodes' files depend on the store's images, files, distros and submodules"),
     ("jobs/node_config/packages", "it configures apt and dnf"),
     ("jobs/serve/misses", "a miss tells enough to write an entry only for an image or a file"),

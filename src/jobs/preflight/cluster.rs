@@ -5,9 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::fetches::{self, Fetch, image_subject};
+use super::fetches::{self, image_subject};
 use super::own_hosts::OwnHosts;
 use crate::check::finding::{DOWNLOAD, Reason, Subject};
+use crate::check::in_cluster::fetch::{Fetch, unlisted};
 use crate::check::remote::Registry;
 use crate::check::report::Report;
 use crate::discover::cluster::{How, Usage, UsedImage, UsedSource};
@@ -65,7 +66,7 @@ pub async fn check(cluster: &Cluster, inputs: &Inputs<'_>, hosts: &OwnHosts, dee
             Error::invalid("there is nothing to check in this cluster").hint("check --cluster and --from")
         );
     }
-    let no_lists = fetches::unlisted(Plan::default(), Vec::new());
+    let no_lists = unlisted(Plan::default(), Vec::new());
     super::check(inputs, &no_lists, &needs.fetches, deep, &mut report).await;
     for finding in &mut report.missing {
         if needs.old.contains(&finding.name) && !needs.current.contains(&finding.name) {
@@ -125,11 +126,11 @@ fn add_images(
         }
     }
     for ((name, arch), (users, how)) in pulls {
-        needs.add(Fetch::image(name, arch, users, hosts), how);
+        needs.add(fetches::of_image(name, arch, users, hosts), how);
     }
     for name in &cluster.sandbox_images {
         for arch in arches {
-            needs.add(Fetch::image(name, *arch, vec![Origin::new("<flags>", 0)], hosts), How::Sandbox);
+            needs.add(fetches::of_image(name, *arch, vec![Origin::new("<flags>", 0)], hosts), How::Sandbox);
         }
     }
 }
@@ -160,7 +161,7 @@ fn add_sources(
             Ok(sources) => {
                 for source in &sources {
                     for arch in arches {
-                        needs.add(Fetch::source(source, *arch, places(used.users()), hosts), used.how());
+                        needs.add(fetches::of_source(source, *arch, places(used.users()), hosts), used.how());
                     }
                 }
             }

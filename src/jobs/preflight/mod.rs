@@ -17,9 +17,9 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
 use self::cluster::Cluster;
-use self::fetches::Fetch;
 use self::own_hosts::OwnHosts;
 use crate::check::finding::{DOWNLOAD, Finding};
+use crate::check::in_cluster::fetch::Fetch;
 use crate::check::needs::Needs;
 use crate::check::remote::Registry;
 use crate::check::report::Report;

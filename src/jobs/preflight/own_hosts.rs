@@ -4,6 +4,7 @@
 //! Any other host is somebody else's, even if the rest of the name is one that the mirror would answer.
 
 use crate::check::finding::Reason;
+use crate::check::in_cluster::paths::path_of;
 use crate::check::remote::Registry;
 use crate::check::report::Report;
 use crate::discover::scan;
@@ -11,7 +12,6 @@ use crate::kinds;
 use crate::lock::document::Lock;
 use crate::model::reference::{Reference, is_registry, with_port};
 use crate::model::url::HttpUrl;
-use crate::needs::answering::path_of;
 use crate::util::error::Result;
 
 /// The addresses under which clients know the mirror.

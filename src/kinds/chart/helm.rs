@@ -21,7 +21,7 @@ const MAX_UNPACKED: u64 = 1 << 30;
 
 /// The OCI tag of a version. A tag cannot hold `+`, so Helm writes `_`.
 pub fn tag(version: &str) -> String {
-    version.replace('+', "_")
+    crate::model::versions::as_tag(version)
 }
 
 /// The name that Helm gives a chart's archive.

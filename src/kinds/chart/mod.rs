@@ -15,11 +15,12 @@ mod fetch;
 mod folder;
 pub mod helm;
 pub mod identify;
+mod in_cluster;
 pub mod pin;
 pub mod record;
 pub mod recorder;
 pub mod render;
-pub mod request;
+mod request;
 pub mod routes;
 pub mod schema;
 
@@ -32,6 +33,7 @@ use futures_util::future::LocalBoxFuture;
 use super::{ArtifactKind, Explainer, Exporting, RecordRules};
 use crate::check::compare::{Compared, Form, Homes, compare};
 use crate::check::finding::{Problem, Subject};
+use crate::check::in_cluster::InCluster;
 use crate::check::needs::Needs;
 use crate::check::provenance;
 use crate::check::remote::Registry;
@@ -240,6 +242,10 @@ impl ArtifactKind for Charts {
 
     fn url_prefix(&self) -> Option<&'static str> {
         None
+    }
+
+    fn in_cluster(&self) -> Option<&'static dyn InCluster> {
+        Some(&Charts)
     }
 
     fn routes(&self, _: &View, _: Option<&Path>, _: &dyn Reporter) -> Result<Option<Box<dyn Routes>>> {

@@ -8,6 +8,7 @@ pub mod ask;
 pub mod entry;
 mod fetch;
 mod image_list;
+mod in_cluster;
 pub mod inspect;
 pub mod kubernetes;
 pub mod pin;
@@ -25,6 +26,7 @@ use futures_util::future::LocalBoxFuture;
 use super::{ArtifactKind, Explainer, Exporting, RecordRules};
 use crate::check::compare::{Compared, Form, Homes, compare};
 use crate::check::finding::{Problem, Subject};
+use crate::check::in_cluster::InCluster;
 use crate::check::needs::Needs;
 use crate::check::remote::Registry;
 use crate::check::report::Report;
@@ -210,6 +212,10 @@ impl ArtifactKind for Files {
 
     fn url_prefix(&self) -> Option<&'static str> {
         Some("files/")
+    }
+
+    fn in_cluster(&self) -> Option<&'static dyn InCluster> {
+        Some(&Files)
     }
 
     fn routes(&self, _: &View, _: Option<&Path>, _: &dyn Reporter) -> Result<Option<Box<dyn Routes>>> {

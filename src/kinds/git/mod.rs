@@ -15,7 +15,8 @@ pub mod entry;
 mod fetch;
 mod globs;
 mod head;
-pub mod history;
+mod history;
+mod in_cluster;
 mod indexer;
 mod lines;
 mod objects;
@@ -47,6 +48,7 @@ use percent_encoding::utf8_percent_encode;
 use super::{ArtifactKind, Explainer, Exporting, RecordRules};
 use crate::check::compare::{Compared, Form, Homes, compare};
 use crate::check::finding::{Problem, Subject};
+use crate::check::in_cluster::InCluster;
 use crate::check::needs::Needs;
 use crate::check::remote::Registry;
 use crate::check::report::Report;
@@ -218,6 +220,10 @@ impl ArtifactKind for Git {
 
     fn url_prefix(&self) -> Option<&'static str> {
         Some("git/")
+    }
+
+    fn in_cluster(&self) -> Option<&'static dyn InCluster> {
+        Some(&Git)
     }
 
     fn routes(&self, _: &View, _: Option<&Path>, _: &dyn Reporter) -> Result<Option<Box<dyn Routes>>> {

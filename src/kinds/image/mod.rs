@@ -13,6 +13,7 @@ mod control_plane;
 pub mod demands;
 pub mod entry;
 pub mod fetch;
+mod in_cluster;
 pub mod kubernetes;
 pub mod listed;
 mod locked;
@@ -38,6 +39,7 @@ use futures_util::future::LocalBoxFuture;
 use super::{ArtifactKind, Explainer, Exporting, RecordRules};
 use crate::check::compare::{Compared, Form, Homes, compare};
 use crate::check::finding::{Problem, Subject};
+use crate::check::in_cluster::InCluster;
 use crate::check::needs::Needs;
 use crate::check::remote::Registry;
 use crate::check::report::Report;
@@ -256,6 +258,10 @@ impl ArtifactKind for Images {
 
     fn url_prefix(&self) -> Option<&'static str> {
         None
+    }
+
+    fn in_cluster(&self) -> Option<&'static dyn InCluster> {
+        Some(&Images)
     }
 
     fn routes(&self, _: &View, _: Option<&Path>, _: &dyn Reporter) -> Result<Option<Box<dyn Routes>>> {

@@ -37,6 +37,7 @@ use futures_util::future::LocalBoxFuture;
 use super::{ArtifactKind, Explainer, Explanation, Exporting, RecordRules};
 use crate::check::compare::Homes;
 use crate::check::finding::{Problem, Subject};
+use crate::check::in_cluster::InCluster;
 use crate::check::needs::Needs;
 use crate::check::remote::Registry;
 use crate::check::report::Report;
@@ -208,6 +209,10 @@ impl ArtifactKind for Packages {
     }
 
     fn url_prefix(&self) -> Option<&'static str> {
+        None
+    }
+
+    fn in_cluster(&self) -> Option<&'static dyn InCluster> {
         None
     }
 

@@ -29,6 +29,7 @@ use futures_util::future::LocalBoxFuture;
 use super::{ArtifactKind, Explainer, Exporting, RecordRules};
 use crate::check::compare::{Compared, Form, Homes, compare};
 use crate::check::finding::{Problem, Subject};
+use crate::check::in_cluster::InCluster;
 use crate::check::needs::Needs;
 use crate::check::remote::Registry;
 use crate::check::report::Report;
@@ -175,6 +176,10 @@ impl ArtifactKind for Wheels {
 
     fn url_prefix(&self) -> Option<&'static str> {
         Some("pypi/files/")
+    }
+
+    fn in_cluster(&self) -> Option<&'static dyn InCluster> {
+        None
     }
 
     fn routes(&self, _: &View, _: Option<&Path>, _: &dyn Reporter) -> Result<Option<Box<dyn Routes>>> {
