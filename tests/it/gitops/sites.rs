@@ -103,6 +103,30 @@ fn a_run_for_one_site_leaves_the_other_locked() {
 }
 
 #[test]
+fn an_update_for_one_site_keeps_the_build_of_the_other() {
+    let site = two_sites();
+    site.write("fleet/pod.yaml", site.pod("1"));
+    site.with_tools("download").ok();
+    site.upstream.push("web:1", &Image::multi(&["amd64", "arm64"], "rebuilt"));
+    site.with_tools("download --site north --update").ok();
+    site.run("download --locked --site south").ok();
+    site.run("gc --unlisted --yes --site north").ok();
+    site.run("preflight --store store").ok();
+}
+
+#[test]
+fn a_manifest_at_a_url_is_locked_with_each_sites_variables() {
+    let site = two_clusters();
+    site.upstream.put("/pod.yaml", site.pod("${TAG}"));
+    site.put("requirements/components.yml", &COMPONENTS.replace("../fleet", "'URL/pod.yaml'"));
+    site.put("requirements/sites.yml", SITES).run("download").ok();
+    assert_eq!(tags_in(&site, "store"), "2 4");
+    site.run("download --site north").ok();
+    site.run("preflight").ok().never_says("pod.yaml uses");
+    site.run("download --locked").ok();
+}
+
+#[test]
 fn a_variable_in_a_render_is_each_sites_own() {
     let site = two_clusters();
     site.program("helm", &format!("#!/bin/sh\necho '{}'\n", site.pod("${TAG}")));
@@ -180,6 +204,7 @@ fn a_bad_site_or_flag_is_refused() {
         ("preflight --site south --kube-version 1.35.0", "which has v1.33.0"),
         ("preflight --manifests fleet", "name the site with --site"),
         ("preflight --imported --site north", "--site"),
+        ("preflight --from pods.json --site north", "stands in for lists"),
         ("export --site north --component apps -o a.tar", "leaves out a part of the site"),
         ("export --site north --label other -o a.tar", "--label"),
     ] {
