@@ -15,7 +15,7 @@ use crate::store::{Artifact, Kind, Store};
 use crate::util::error::{Error, IoContext, Result};
 use crate::util::progress::Reporter;
 use crate::util::text::parse_size;
-use crate::util::wording::{count, size};
+use crate::util::wording::{count, size, some_of};
 
 #[derive(clap::Args)]
 #[command(mut_arg("site", |arg| arg.conflicts_with("patterns").help("Only what this site needs now, labelled with its name; implies --listed")))]
@@ -134,6 +134,13 @@ impl Args {
             );
         }
         let known = Vec::from_iter(lists.sites(&[])?.into_iter().map(|site| site.name));
+        for unnamed in lists.other_shares(&known)? {
+            console.warn(&format!(
+                "no site's bundle has the components that no site names: {}; add each to `components:` of the \
+                 sites that run it",
+                some_of(&unnamed.components, 5)
+            ));
+        }
         let bases = site_bases::assign(&self.since, &sites, &known, console)?;
         let mut bundles = Vec::new();
         for (site, since) in sites.into_iter().zip(bases) {

@@ -21,7 +21,7 @@ use super::release::{Release, Values};
 use super::resources::Resource;
 use super::roots::Root;
 use super::tree::{self, Tree};
-use super::{Problem, Role, foreign, names_a_deployer};
+use super::{Problem, Role, foreign, given, names_a_deployer};
 use crate::discover::scan::kustomize::{inside, is_kustomization};
 use crate::util::fs::{parent, real};
 use crate::util::yaml::Node;
@@ -225,19 +225,16 @@ impl Attempt<'_> {
     /// Applies what an entrance holds.
     pub fn enter(&mut self, entrance: &Entrance) -> AttemptResult {
         match &entrance.kind {
-            EntranceKind::File => self.apply_file(&entrance.path, None),
+            EntranceKind::File => {
+                let text = self.read(&entrance.path)?;
+                self.enter_text(&text, self.name_of(&entrance.path))
+            }
             EntranceKind::Kustomization => {
-                self.kustomize(parent(&entrance.path), &Node::NULL, None, &mut |_| {})
+                let shared = self.shared;
+                let mut fill = |node: &mut Node| given::fill(node, &shared.roots.options.variables);
+                self.kustomize(parent(&entrance.path), &Node::NULL, None, &mut fill)
             }
-            EntranceKind::Text(text) => {
-                self.apply(
-                    Document::all_in(text, Some(&entrance.name))?,
-                    Some(text),
-                    Namespace::Default(None),
-                );
-                self.output.replaces.insert(entrance.name.clone());
-                Ok(())
-            }
+            EntranceKind::Text(text) => self.enter_text(text, Some(entrance.name.clone())),
             EntranceKind::Chart(release) => self.release(release),
             EntranceKind::Archive(bytes) => {
                 let work = self.workspace()?;
@@ -249,6 +246,17 @@ impl Attempt<'_> {
             EntranceKind::Unread(problem) => Err(problem.clone().into()),
             EntranceKind::Foreign(why) => unknown(why),
         }
+    }
+
+    /// Applies the resources in the `text` of a file, with the given variables filled in.
+    fn enter_text(&mut self, text: &str, file: Option<String>) -> AttemptResult {
+        let mut documents = Document::all_in(text, file.as_deref())?;
+        for document in &mut documents {
+            given::fill(&mut document.node, &self.shared.roots.options.variables);
+        }
+        self.apply(documents, Some(text), Namespace::Default(None));
+        self.output.replaces.extend(file);
+        Ok(())
     }
 }
 

@@ -19,6 +19,7 @@ mod flux_operator;
 mod follower;
 mod foreign;
 mod give_up;
+mod given;
 mod hash;
 mod helm_answers;
 mod helm_dependencies;

@@ -140,6 +140,41 @@ fn a_variable_in_a_render_is_each_sites_own() {
 }
 
 #[test]
+fn a_sites_variable_reaches_a_release_before_it_is_rendered() {
+    for is_kustomized in [false, true] {
+        let site = two_clusters();
+        // This chart has a second image only if its value is 4.
+        let helm = format!(
+            "#!/bin/sh\necho '{}'\nfor word; do case $word in --values=*)\n\
+             while read -r line; do case $line in *mode*4*) echo '---\n{}' ;; esac; done <\"${{word#*=}}\"\n\
+             esac; done\n",
+            site.pod("1"),
+            site.pod("6")
+        );
+        site.program("helm", &helm).publish("/stable", &[("1.2.0", "1"), ("1.4.0", "1")]);
+        let web = release("values: {mode: '${TAG:=0}'}").replace("1.x", "'1.${TAG}.0'");
+        site.put("requirements/sites.yml", SITES).put("fleet/web.yaml", &web);
+        if is_kustomized {
+            site.put("fleet/kustomization.yaml", "resources: [web.yaml]");
+        }
+        site.with_tools("download").ok();
+        carry(&site, "--site north", "north").says("web:1.2.0").never_says("web:1.4.0");
+        carry(&site, "--site south", "south").says("web:1.4.0");
+        assert_eq!(tags_in(&site, "north"), "1");
+        assert_eq!(tags_in(&site, "south"), "1 6");
+    }
+}
+
+#[test]
+fn export_names_the_components_that_reach_no_site() {
+    let site = two_sites();
+    site.with_tools("download").ok();
+    site.run("export --listed -o first/").ok().never_says("no site names");
+    site.put("requirements/more.yml", "components: {recorded: {images: ['HOST/web:6']}}");
+    site.run("export --listed -o second/").ok().says("no site names: recorded;");
+}
+
+#[test]
 fn a_sites_need_replaces_its_earlier_one() {
     let site = two_clusters();
     site.with_tools("download").ok();
