@@ -171,7 +171,7 @@ fn export_names_the_components_that_reach_no_site() {
     site.with_tools("download").ok();
     site.run("export --listed -o first/").ok().never_says("no site names");
     site.put("requirements/more.yml", "components: {recorded: {images: ['HOST/web:6']}}");
-    site.run("export --listed -o second/").ok().says("no site names: recorded;");
+    site.run("export --listed -o second/").ok().says("no site names: app, recorded;");
 }
 
 #[test]
