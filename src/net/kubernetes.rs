@@ -4,6 +4,7 @@
 //! limits, the retries, and messages that hold no secret. It can send nothing but `GET`.
 
 use std::error::Error as StandardError;
+use std::sync::mpsc;
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -20,6 +21,8 @@ use crate::util::wording::{duration, excerpt, size};
 const CONNECT_LIMIT: Duration = Duration::from_secs(10);
 /// An API server gives up on a request after a minute, and its own message says more than ours.
 const REQUEST_LIMIT: Duration = Duration::from_secs(70);
+/// An exec plugin may wait for a person to sign in.
+const SIGN_IN_LIMIT: Duration = Duration::from_secs(5 * 60);
 const MAX_REPLY: usize = 256 << 20;
 /// The waits before a request is sent again.
 const RETRY_WAITS: [Duration; 3] =
@@ -29,11 +32,28 @@ const KUBECONFIG_HINT: &str = "set KUBECONFIG to the cluster's kubeconfig, or gi
 /// One cluster's API server. Its calls block, so it must not be used on a thread that runs async tasks.
 pub struct ApiServer {
     client: kube::Client,
-    runtime: Runtime,
+    runtime: ClientRuntime,
     /// The host and port, for messages.
     address: String,
     /// The kubeconfig's context. `None` inside a pod.
     pub context: Option<String>,
+}
+
+/// A runtime whose end does not wait for an exec plugin that hangs while it renews a token.
+struct ClientRuntime(Option<Runtime>);
+
+impl ClientRuntime {
+    fn block_on<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        self.0.as_ref().map(|runtime| runtime.block_on(work))
+    }
+}
+
+impl Drop for ClientRuntime {
+    fn drop(&mut self) {
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
+    }
 }
 
 /// An API server's answer, whatever its status.
@@ -56,7 +76,7 @@ impl ApiReply {
 impl ApiServer {
     /// Finds the server as `kubectl` does: in the kubeconfig, and with none in the pod's environment.
     pub fn find(context: Option<&str>) -> Result<Self> {
-        match Kubeconfig::read() {
+        match read_kubeconfig() {
             Ok(kubeconfig) => Self::of_kubeconfig(kubeconfig, context),
             Err(cause) if context.is_none() && is_in_pod() && is_absent(&cause) => {
                 let config = Config::incluster().map_err(|cause| {
@@ -93,11 +113,11 @@ impl ApiServer {
         let address = authority.rsplit('@').next().unwrap_or_default().to_owned();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|cause| Error::failed(format!("cannot start a client: {cause}")))?;
-        let client = runtime.block_on(async { kube::Client::try_from(config) }).map_err(|cause| {
-            Error::failed(format!("cannot sign in to the API server at {address}: {}", describe(&cause)))
+        let client = sign_in(config, &runtime, SIGN_IN_LIMIT).map_err(|why| {
+            Error::failed(format!("cannot sign in to the API server at {address}: {why}"))
                 .hint("check that `kubectl get nodes` works with the same kubeconfig")
         })?;
-        Ok(Self { client, runtime, address, context })
+        Ok(Self { client, runtime: ClientRuntime(Some(runtime)), address, context })
     }
 
     /// Asks for a path, and again if the connection fails or the server is busy. An error means that no answer came.
@@ -105,7 +125,7 @@ impl ApiServer {
         let mut waits = RETRY_WAITS.into_iter();
         loop {
             let limited = async { tokio::time::timeout(REQUEST_LIMIT, self.exchange(path)).await };
-            let Ok(outcome) = self.runtime.block_on(limited) else {
+            let Some(Ok(outcome)) = self.runtime.block_on(limited) else {
                 return Err(self.unanswered(&format!("no answer came in {}", duration(REQUEST_LIMIT))));
             };
             let may_pass = match &outcome {
@@ -133,6 +153,31 @@ impl ApiServer {
     }
 }
 
+/// Makes the client, or says why not. `kube` runs an exec plugin with no time limit and no way to stop it, so that
+/// is done on a thread that can be left behind.
+fn sign_in(config: Config, runtime: &Runtime, limit: Duration) -> Result<kube::Client, String> {
+    let (sender, receiver) = mpsc::channel();
+    let handle = runtime.handle().clone();
+    let work = move || {
+        let _entered = handle.enter();
+        let _ = sender.send(kube::Client::try_from(config).map_err(|cause| describe(&cause)));
+    };
+    std::thread::Builder::new().spawn(work).map_err(|cause| cause.to_string())?;
+    let outcome = receiver.recv_timeout(limit);
+    outcome.map_err(|_| format!("the exec plugin gave no credential in {}", duration(limit)))?
+}
+
+/// Like `kubectl`, this passes over the files in `KUBECONFIG` that do not exist, as long as one does.
+fn read_kubeconfig() -> Result<Kubeconfig, KubeconfigError> {
+    let named = std::env::var_os("KUBECONFIG").unwrap_or_default();
+    let paths =
+        Vec::from_iter(std::env::split_paths(&named).filter(|path| path.try_exists().unwrap_or(true)));
+    if paths.is_empty() {
+        return Kubeconfig::read();
+    }
+    paths.iter().try_fold(Kubeconfig::default(), |merged, path| merged.merge(Kubeconfig::read_from(path)?))
+}
+
 fn is_in_pod() -> bool {
     variable("KUBERNETES_SERVICE_HOST").is_some()
 }
@@ -155,8 +200,14 @@ fn kubeconfig_error(cause: &KubeconfigError) -> Error {
     }
 }
 
-/// The first cause of an error. What an exec plugin has printed is left out, since it may be a token.
+/// The first cause of an error. What an exec plugin has printed is left out, since it may be a token, and so
+/// is a proxy's URL, since it may have a password.
 fn describe(error: &(dyn StandardError + 'static)) -> String {
+    if let Some(kube::Error::ProxyProtocolUnsupported { .. } | kube::Error::ProxyProtocolDisabled { .. }) =
+        error.downcast_ref::<kube::Error>()
+    {
+        return "the proxy's URL must start with http:// or https://".to_owned();
+    }
     match error.downcast_ref::<AuthError>() {
         Some(AuthError::AuthExecRun { cmd, out }) => {
             format!("the exec plugin `{cmd}` ended with {}", out.status)
@@ -167,5 +218,41 @@ fn describe(error: &(dyn StandardError + 'static)) -> String {
             format!("an answer is larger than the limit of {}", size(MAX_REPLY as u64))
         }
         None => error.source().map_or_else(|| error.to_string(), describe),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn failure_of(config: Config, limit: Duration) -> String {
+        #[allow(deprecated, reason = "it is the provider that the command line installs")]
+        let _ = rustls::crypto::ring::default_provider().install_default();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        sign_in(config, &runtime, limit).err().unwrap()
+    }
+
+    fn loopback() -> Config {
+        Config::new("http://127.0.0.1:1".parse().unwrap())
+    }
+
+    #[test]
+    fn an_exec_plugin_that_hangs_is_given_up() {
+        let plugin = serde_json::json!({"command": "sleep", "args": ["3"], "interactiveMode": "Never"});
+        let mut config = loopback();
+        config.auth_info.exec = Some(serde_json::from_value(plugin).unwrap());
+        assert!(failure_of(config, Duration::from_millis(100)).contains("gave no credential in 0.1 s"));
+    }
+
+    #[test]
+    fn a_proxys_password_is_not_shown() {
+        for scheme in ["socks5", "ftp"] {
+            let mut config = loopback();
+            config.proxy_url = Some(format!("{scheme}://me:hunter2@127.0.0.1:1").parse().unwrap());
+            assert_eq!(
+                failure_of(config, SIGN_IN_LIMIT),
+                "the proxy's URL must start with http:// or https://"
+            );
+        }
     }
 }

@@ -184,7 +184,7 @@ impl Collector {
     }
 
     fn add_template(&mut self, spec: &PodSpec, how: How, user: &str) {
-        let placement = self.number_of(Placement::of(spec));
+        let placement = self.number_of(Placement::of_template(spec));
         for image in spec.images().filter(|image| *image != INJECTED_IMAGE) {
             self.note_image(image, how, user, &[placement], &[]);
         }
@@ -230,6 +230,7 @@ impl Collector {
             id: self.id,
             sources,
             doubts: self.doubts,
+            unproven_kinds: BTreeMap::new(),
         }
     }
 

@@ -35,7 +35,7 @@ pub fn read(paths: &[PathBuf]) -> Result<Usage> {
     for doubt in reader.coverage.doubts() {
         reader.collector.doubt(doubt);
     }
-    Ok(reader.collector.finish())
+    Ok(Usage { unproven_kinds: reader.coverage.unproven_kinds(), ..reader.collector.finish() })
 }
 
 /// Takes in the documents of all the files.

@@ -142,6 +142,7 @@ pub struct PodSpec {
     #[serde(deserialize_with = "or_empty")]
     volumes: Vec<Volume>,
     pub node_name: String,
+    pub runtime_class_name: Option<String>,
     #[serde(deserialize_with = "or_empty")]
     pub node_selector: BTreeMap<String, String>,
     pub affinity: serde_json::Value,

@@ -71,6 +71,18 @@ impl Placement {
         if spec.node_name.is_empty() { Self::scheduled(spec) } else { Self::OnNode(spec.node_name.clone()) }
     }
 
+    /// Where a template's pods may land. A RuntimeClass, which is not read, may give them any toleration.
+    pub fn of_template(spec: &PodSpec) -> Self {
+        let mut placement = Self::of(spec);
+        if let Self::Scheduled(constraints) = &mut placement
+            && spec.runtime_class_name.is_some()
+        {
+            constraints.tolerations =
+                vec![Toleration { operator: "Exists".to_owned(), ..Toleration::default() }];
+        }
+        placement
+    }
+
     /// Where the scheduler may put a pod like this one, whichever node this one has.
     pub fn scheduled(spec: &PodSpec) -> Self {
         let terms =

@@ -4,7 +4,7 @@
 //! that a node's runtime reports for what it runs. A *doubt* is something that could not be read or understood, and
 //! a [`Usage`] with none is *whole*. Nothing here holds a secret, and all of it is sorted.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
@@ -27,11 +27,26 @@ pub struct Usage {
     /// may be in use. It is no doubt, since a kubelet reports only its 50 largest images.
     pub sandbox_unknown: bool,
     pub doubts: Vec<String>,
+    /// The kinds that files may have left out unnoticed, each with the doubt that arises if the cluster is known to
+    /// have had one. It is not stored.
+    #[serde(skip)]
+    pub unproven_kinds: BTreeMap<&'static str, String>,
 }
 
 impl Usage {
     pub fn is_whole(&self) -> bool {
         self.doubts.is_empty()
+    }
+
+    /// Doubts each unproven kind that an earlier read of the same cluster has found.
+    pub fn doubt_vanished_kinds(&mut self, earlier: Option<&Self>) {
+        let unproven = std::mem::take(&mut self.unproven_kinds);
+        let Some(earlier) = earlier else { return };
+        let of_images = earlier.images.iter().flat_map(|image| &image.users);
+        let users = of_images.chain(earlier.sources.iter().flat_map(UsedSource::users));
+        let kinds = users.filter_map(|user| user.split('/').next());
+        let doubts = BTreeSet::from_iter(kinds.filter_map(|kind| unproven.get(kind)));
+        self.doubts.extend(doubts.into_iter().cloned());
     }
 }
 
@@ -87,6 +102,9 @@ pub enum UsedSource {
         tag: Option<String>,
         /// The range of versions that is asked for.
         range: Option<String>,
+        /// A regular expression that the tags in the range must match.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        filter: Option<String>,
         /// The digest that is asked for, or else the one that the object's status shows.
         digest: Option<Digest>,
         how: How,

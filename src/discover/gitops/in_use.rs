@@ -34,7 +34,7 @@ pub(super) enum Address {
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Request {
     Chart { name: String, version: Option<String>, resolved: Option<String> },
-    Artifact { tag: Option<String>, range: Option<String>, digest: Option<Digest> },
+    Artifact { tag: Option<String>, range: Option<String>, filter: Option<String>, digest: Option<Digest> },
     Git { reference: String, commit: Option<String> },
     File,
 }
@@ -52,6 +52,17 @@ impl Request {
         Self::Artifact {
             tag: tag.map(str::to_owned),
             range: range.map(str::to_owned),
+            filter: None,
+            digest: digest.and_then(|digest| digest.parse().ok()),
+        }
+    }
+
+    /// The newest artifact in a range whose tag matches `filter`. It names no tag, so that all in the range are kept.
+    pub(super) fn filtered_artifact(range: &str, filter: &str, digest: Option<&str>) -> Self {
+        Self::Artifact {
+            tag: None,
+            range: Some(range.to_owned()),
+            filter: Some(filter.to_owned()),
             digest: digest.and_then(|digest| digest.parse().ok()),
         }
     }
@@ -148,8 +159,8 @@ fn source_at(written: &str, request: Request, how: How) -> Result<Option<UsedSou
         Request::Chart { name, version, resolved } => {
             UsedSource::Chart { repository: url, name, version, resolved, how, users }
         }
-        Request::Artifact { tag, range, digest } => {
-            UsedSource::Artifact { url, tag, range, digest, how, users }
+        Request::Artifact { tag, range, filter, digest } => {
+            UsedSource::Artifact { url, tag, range, filter, digest, how, users }
         }
         Request::Git { reference, commit } => UsedSource::Git { url, reference, commit, how, users },
         Request::File => UsedSource::File { url, how, users },

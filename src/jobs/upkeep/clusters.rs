@@ -173,7 +173,7 @@ pub fn note(
     }
     let view = View::new(store.clone(), committed.index.artifacts);
     let mut cluster = NoteSummary::of(&update.name, &clusters.notes[&update.name], &clusters.kept(&view));
-    cluster.doubts.clone_from(&read.usage.doubts);
+    cluster.doubts = update.doubts;
     Ok(Synced { cluster, effect: update.effect, changed: update.is_news })
 }
 

@@ -43,13 +43,17 @@ pub struct Update {
     pub effect: Effect,
     /// Whether more has changed than times, and the objects that are named as examples.
     pub is_news: bool,
+    /// The read's doubts, with those that only the note has brought to light.
+    pub doubts: Vec<String>,
 }
 
 impl Clusters {
     /// Takes in a read of the cluster that is called `name`.
-    pub fn take(&mut self, name: &str, naming: Naming, read: ClusterNote) -> Update {
+    pub fn take(&mut self, name: &str, naming: Naming, mut read: ClusterNote) -> Update {
         let name = self.name_for(name, naming, read.usage.id.as_deref());
         let old = self.notes.remove(&name);
+        read.usage.doubt_vanished_kinds(old.as_ref().map(|old| &old.usage));
+        let doubts = read.usage.doubts.clone();
         let effect = match &old {
             Some(old) if read.times.newest < old.times.newest => Effect::Older,
             _ if read.usage.is_whole() => Effect::Replaced,
@@ -62,7 +66,7 @@ impl Clusters {
         };
         let is_news = old.is_none_or(|old| old.essence() != new.essence());
         self.notes.insert(name.clone(), new);
-        Update { name, effect, is_news }
+        Update { name, effect, is_news, doubts }
     }
 
     /// Takes in the notes of a store that is being imported. Returns whether that has changed anything.

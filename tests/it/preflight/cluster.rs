@@ -220,3 +220,45 @@ fn an_old_revision_must_be_there_and_a_commit_may_be_in_a_branchs_history() {
         }
     }
 }
+
+#[test]
+fn a_range_passes_only_if_a_tag_in_it_matches_the_filter() {
+    let mirror = Mirror::downloaded("");
+    let sandbox = &mirror.sandbox;
+    let server = sandbox.serve("--allow-push");
+    assert_eq!(push(&server, "team/own", "1.0.0", &Image::multi(&BOTH, "own")).status(), 201);
+    for (filter, code) in [("^1", 0), ("-rc", 1)] {
+        let url = format!("oci://{}/team/own", server.host());
+        let spec = json!({"url": url, "ref": {"semver": ">=1.0.0-0", "semverFilter": filter}});
+        let flags = cluster(sandbox, &[object("source.toolkit.fluxcd.io/v1", "OCIRepository", "own", spec)]);
+        for target in targets(&server) {
+            sandbox.run(&format!("preflight {flags} {target}")).exits(code);
+        }
+    }
+}
+
+#[test]
+fn a_file_without_a_kind_that_the_note_has_must_show_that_it_is_gone() {
+    let mirror = Mirror::downloaded("");
+    let sandbox = &mirror.sandbox;
+    let template = json!({"spec": {"containers": [{"name": "app", "image": "yearly:1"}]}});
+    let job =
+        object("batch/v1", "CronJob", "yearly", json!({"jobTemplate": {"spec": {"template": template}}}));
+    let source = json!({"source": {"repoURL": "https://git.example/a"}});
+    let application = object("argoproj.io/v1alpha1", "Application", "web", source);
+    let sync = "cluster sync --name north --from cluster.json";
+    for (used, api_version, kind) in
+        [(job, "batch/v1", "CronJob"), (application, "apiextensions.k8s.io/v1", "CustomResourceDefinition")]
+    {
+        cluster(sandbox, &[used]);
+        sandbox.run(sync).ok();
+        cluster(sandbox, &[]);
+        let command = format!("kubectl get --raw /apis/{api_version}/{}s >>", kind.to_lowercase());
+        for _ in 0..2 {
+            sandbox.run(sync).exits(1).says(&command).says("only added");
+        }
+        let empty = json!({"apiVersion": api_version, "kind": format!("{kind}List"), "items": []});
+        sandbox.write("cluster.json", format!("{}{empty}", sandbox.read("cluster.json")));
+        sandbox.run(sync).ok();
+    }
+}

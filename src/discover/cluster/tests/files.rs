@@ -59,12 +59,15 @@ fn a_file_that_points_to_what_it_lacks_is_not_whole() {
     owned["metadata"]["ownerReferences"] = json!([{"apiVersion": "batch/v1", "kind": "Job"}]);
     let seen =
         json!({"spec": {"template": {"spec": pod_spec("agent:1")}}, "status": {"observedGeneration": 1}});
+    let mut deployer = pod("repo-server", "argocd:1");
+    deployer["metadata"]["labels"] = json!({"app.kubernetes.io/part-of": "argocd"});
     let other_cluster = object("v1", "Namespace", "kube-system", json!({"metadata": {"uid": "second"}}));
     for (extra, doubt) in [
         (owned, "lack jobs.batch"),
         (object("apps/v1", "DaemonSet", "agent", seen.clone()), "lack controllerrevisions.apps"),
         (object("apps/v1", "Deployment", "agent", seen), "lack replicasets.apps"),
         (object("v1", "Namespace", "shop", json!({})), "service accounts of shop"),
+        (deployer, "lack customresourcedefinitions"),
         (other_cluster, "more than one cluster"),
         (object("v1", "Pod", "odd", json!({"spec": {"containers": "hunter2"}})), "Pod/kube-system/odd"),
     ] {

@@ -103,6 +103,24 @@ fn argo_cds_objects_give_their_sources_and_history() {
 }
 
 #[test]
+fn a_tag_prefix_and_a_hydrators_second_repository_count() {
+    let source =
+        json!({"repoURL": "https://git.example/all", "tagPrefix": "web/", "targetRevision": "1.0.0"});
+    let hydrator = json!({
+        "drySource": {"repoURL": "https://git.example/dry", "targetRevision": "main"},
+        "syncSource": {"repoURL": "https://git.example/wet", "targetBranch": "north"},
+    });
+    let specs = [json!({"source": source}), json!({"sourceHydrator": hydrator})];
+    let objects = specs.map(|spec| custom("argo", "Application", "web", json!({"spec": spec})));
+    let expected = [
+        "git https://git.example/all web/1.0.0 running",
+        "git https://git.example/dry main running",
+        "git https://git.example/wet north running",
+    ];
+    assert_eq!(sources_of(&objects), expected);
+}
+
+#[test]
 fn the_objects_of_k3s_and_the_flux_operator_give_what_they_fetch() {
     let specs = [
         json!({"chart": "web", "repo": "https://charts.example", "version": "1.0.0"}),

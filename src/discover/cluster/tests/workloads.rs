@@ -149,6 +149,18 @@ fn a_pod_lands_on_the_nodes_that_its_spec_allows() {
 }
 
 #[test]
+fn a_template_with_a_runtime_class_may_land_on_a_tainted_node() {
+    let mut reserved = node("pi", "arm64");
+    reserved["spec"] = json!({"taints": [{"key": "sandboxed", "effect": "NoSchedule"}]});
+    for (class, arches) in [(None, 1), (Some("gvisor"), 2)] {
+        let mut spec = pod_spec("app:1");
+        spec["runtimeClassName"] = json!(class);
+        let idle = object("apps/v1", "Deployment", "app", json!({"spec": {"template": {"spec": spec}}}));
+        assert_eq!(image(&usage_with(&[idle, reserved.clone()]), "app:1").arches.len(), arches);
+    }
+}
+
+#[test]
 fn an_old_revision_counts_even_if_it_has_the_templates_name() {
     let spec = json!({"template": {"spec": pod_spec("app:1")}});
     let revision = |name| object("apps/v1", "ControllerRevision", name, json!({"data": {"spec": spec}}));

@@ -19,24 +19,34 @@ fn application(object: &Node, sources: &mut SourcesInUse) {
         // Until Argo CD has seen a change of the spec, the status is about the source before it.
         let is_current = compared.get(index).is_none_or(|other| is_same(source, other));
         let revision = revision_in(sync, index).filter(|_| is_current);
-        report(source, source.word("targetRevision"), revision, How::Running, sources);
+        report(source, target_of(source).as_deref(), revision, How::Running, sources);
     }
     report_hydrator(object.at("spec.sourceHydrator"), sync, sources);
     let last_sync = object.at("status.operationState.syncResult");
     for deployment in object.at("status.history").items().iter().chain([last_sync]) {
         for (index, source) in sources_in(deployment).iter().enumerate() {
             let revision = revision_in(deployment, index);
-            report(source, revision.or(source.word("targetRevision")), revision, How::OldRevision, sources);
+            report(source, revision.or(target_of(source).as_deref()), revision, How::OldRevision, sources);
         }
     }
 }
 
-/// A hydrator renders one branch of a repository into another, which is then deployed.
+/// The revision that a source asks for. Argo CD puts `tagPrefix` in front of a Git tag. A range with a prefix is
+/// thus no ref that a mirror has, so all the repository's refs are kept, and the check fails.
+fn target_of(source: &Node) -> Option<String> {
+    let is_git = source.word("chart").is_none() && !source.word("repoURL")?.starts_with("oci://");
+    let prefix = source.word("tagPrefix").filter(|_| is_git).unwrap_or_default();
+    Some(format!("{prefix}{}", source.word("targetRevision")?))
+}
+
+/// A hydrator renders one branch into another, which is then deployed. That may be in another repository.
 fn report_hydrator(hydrator: &Node, sync: &Node, sources: &mut SourcesInUse) {
     let dry = hydrator.at("drySource");
     report(dry, dry.word("targetRevision"), None, How::Running, sources);
     if let Some(branch) = hydrator.word("syncSource.targetBranch") {
-        report(dry, Some(branch), sync.word("revision"), How::Running, sources);
+        let own = hydrator.at("syncSource");
+        let deployed = if own.word("repoURL").is_some() { own } else { dry };
+        report(deployed, Some(branch), sync.word("revision"), How::Running, sources);
     }
 }
 
@@ -72,7 +82,9 @@ fn revision_in(holder: &Node, index: usize) -> Option<&str> {
 }
 
 fn is_same(source: &Node, other: &Node) -> bool {
-    ["repoURL", "chart", "targetRevision"].into_iter().all(|key| source.word(key) == other.word(key))
+    ["repoURL", "chart", "targetRevision", "tagPrefix"]
+        .into_iter()
+        .all(|key| source.word(key) == other.word(key))
 }
 
 /// `target` is the revision that is asked for, and `resolved` the one that it has led to.

@@ -43,9 +43,11 @@ fn oci_repository(object: &Node, sources: &mut SourcesInUse) {
     let fetched_tag = fetched.map(|(tag, _)| tag).filter(|tag| !tag.is_empty());
     let fetched_digest = fetched.map(|(_, hash)| format!("sha256:{hash}"));
     let fetched_digest = fetched_digest.as_deref();
-    let request = match ["digest", "semver", "tag"].map(|key| object.at("spec.ref").word(key)) {
+    let request = match ["digest", "semver", "semverFilter", "tag"].map(|key| object.at("spec.ref").word(key))
+    {
         [Some(digest), ..] => Request::artifact(None, None, Some(digest)),
-        [_, Some(range), _] => Request::artifact(fetched_tag, Some(range), fetched_digest),
+        [_, Some(range), Some(filter), _] => Request::filtered_artifact(range, filter, fetched_digest),
+        [_, Some(range), ..] => Request::artifact(fetched_tag, Some(range), fetched_digest),
         [.., tag] => Request::artifact(tag.or(Some("latest")), None, fetched_digest),
     };
     sources.ask_url(url, request, How::Running);
