@@ -180,7 +180,9 @@ fn requests(used: &UsedSource) -> Result<Vec<Source>> {
         UsedSource::Chart { repository, name, version, .. } => {
             vec![Source::chart(repository, name, version.as_deref())?]
         }
-        UsedSource::Artifact { url, range: Some(range), .. } => vec![Source::range(url, range)?],
+        UsedSource::Artifact { url, range: Some(range), filter, .. } => {
+            vec![Source { filter: filter.clone(), ..Source::range(url, range)? }]
+        }
         UsedSource::Artifact { url, tag: None, digest: None, .. } => {
             vec![Source::exact_artifact(url, "latest")?]
         }
