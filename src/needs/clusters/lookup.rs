@@ -132,8 +132,23 @@ impl<'a> Lookup<'a> {
     pub fn source(&self, source: &UsedSource) -> Vec<usize> {
         let mut found =
             Vec::from_iter(kinds::in_clusters().flat_map(|kind| kind.may_mean(self.view, source)));
-        if let UsedSource::Artifact { url, tag, range, digest, .. } = source {
-            found.extend(self.artifact(url, tag.as_deref(), range.as_deref(), digest.as_slice()));
+        match source {
+            UsedSource::Artifact { url, tag, range, digest, .. } => {
+                found.extend(self.artifact(url, tag.as_deref(), range.as_deref(), digest.as_slice()));
+            }
+            // A registry answers by the path, whatever the chart calls itself and however it was listed.
+            UsedSource::Chart { repository, name, version, resolved, .. }
+                if repository.starts_with("oci://") =>
+            {
+                let range = version.as_deref().unwrap_or("*");
+                found.extend(self.artifact(
+                    &format!("{repository}/{name}"),
+                    resolved.as_deref(),
+                    Some(range),
+                    &[],
+                ));
+            }
+            UsedSource::Chart { .. } | UsedSource::Git { .. } | UsedSource::File { .. } => {}
         }
         found
     }

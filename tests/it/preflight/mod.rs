@@ -2,6 +2,7 @@
 
 mod ci;
 mod cluster;
+mod cluster_registry_sources;
 mod deep;
 mod lists;
 mod registry;
