@@ -4,6 +4,7 @@
 //! added twice counts once, which lets a reader begin a list again.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::time::SystemTime;
 
 use serde::Deserialize;
 
@@ -49,6 +50,7 @@ pub struct Collector {
     sources: SourcesInUse,
     sandbox_unknown: bool,
     doubts: Vec<String>,
+    last_heartbeat: Option<SystemTime>,
 }
 
 #[derive(Default)]
@@ -105,6 +107,7 @@ impl Collector {
 
     fn add_node(&mut self, node: Object<NodeSpec, NodeStatus>) {
         let user = node.metadata.user("Node");
+        self.last_heartbeat = self.last_heartbeat.max(node.status.last_heartbeat());
         let info = node.status.node_info;
         let mut labels = node.metadata.labels;
         for (label, reported) in [(ARCH_LABEL, info.architecture), (OS_LABEL, info.operating_system)] {
@@ -230,6 +233,7 @@ impl Collector {
             id: self.id,
             sources,
             doubts: self.doubts,
+            last_heartbeat: self.last_heartbeat,
             unproven_kinds: BTreeMap::new(),
         }
     }

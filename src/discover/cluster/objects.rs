@@ -4,8 +4,11 @@
 //! annotations.
 
 use std::collections::BTreeMap;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Deserializer};
+use time::OffsetDateTime;
+use time::format_description::well_known::Rfc3339;
 
 use crate::discover::gitops::{self, DeployerList};
 
@@ -297,6 +300,16 @@ pub struct NodeStatus {
     pub node_info: NodeInfo,
     #[serde(deserialize_with = "or_empty")]
     pub images: Vec<NodeImage>,
+    #[serde(deserialize_with = "or_empty")]
+    conditions: Vec<serde_json::Value>,
+}
+
+impl NodeStatus {
+    /// When the kubelet last reported this status.
+    pub fn last_heartbeat(&self) -> Option<SystemTime> {
+        let times = self.conditions.iter().filter_map(|condition| condition["lastHeartbeatTime"].as_str());
+        times.filter_map(|time| OffsetDateTime::parse(time, &Rfc3339).ok()).max().map(SystemTime::from)
+    }
 }
 
 /// A node's platform.

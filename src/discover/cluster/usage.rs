@@ -5,6 +5,7 @@
 //! a [`Usage`] with none is *whole*. Nothing here holds a secret, and all of it is sorted.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
@@ -27,6 +28,9 @@ pub struct Usage {
     /// may be in use. It is no doubt, since a kubelet reports only its 50 largest images.
     pub sandbox_unknown: bool,
     pub doubts: Vec<String>,
+    /// When a kubelet last reported on its node. It is not stored.
+    #[serde(skip)]
+    pub last_heartbeat: Option<SystemTime>,
     /// The kinds that files may have left out unnoticed, each with the doubt that arises if the cluster is known to
     /// have had one. It is not stored.
     #[serde(skip)]
@@ -92,6 +96,9 @@ pub enum UsedSource {
         version: Option<String>,
         /// The version that the object's status shows.
         resolved: Option<String>,
+        /// Whether the deployer refuses it without a cosign signature.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        signed: bool,
         how: How,
         users: Vec<String>,
     },
@@ -107,6 +114,9 @@ pub enum UsedSource {
         filter: Option<String>,
         /// The digest that is asked for, or else the one that the object's status shows.
         digest: Option<Digest>,
+        /// Whether the deployer refuses it without a cosign signature.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        signed: bool,
         how: How,
         users: Vec<String>,
     },

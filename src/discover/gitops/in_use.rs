@@ -85,7 +85,9 @@ pub struct SourcesInUse {
     user: String,
     /// The addresses that other objects may refer to, by the user that holds each. `None` is no address of charts.
     held: BTreeMap<String, Option<Address>>,
-    requests: BTreeMap<(Address, Request, How), FewUsers>,
+    /// Whether the object that is being read demands a cosign signature of what it asks for.
+    is_signed: bool,
+    requests: BTreeMap<(Address, Request, How, bool), FewUsers>,
 }
 
 impl SourcesInUse {
@@ -93,7 +95,13 @@ impl SourcesInUse {
         let object = node_of(object);
         let word = |path| object.word(path).unwrap_or_default();
         self.user = format!("{}/{}/{}", list.kind, word("metadata.namespace"), word("metadata.name"));
+        self.is_signed = false;
         (list.read)(&object, self);
+    }
+
+    /// Notes that the current object demands a cosign signature of all that it asks for from here on.
+    pub(super) fn demand_signature(&mut self) {
+        self.is_signed = true;
     }
 
     /// Notes the address that the current object gives to those that refer to it.
@@ -102,7 +110,7 @@ impl SourcesInUse {
     }
 
     pub(super) fn ask(&mut self, address: Address, request: Request, how: How) {
-        self.requests.entry((address, request, how)).or_default().add(&self.user);
+        self.requests.entry((address, request, how, self.is_signed)).or_default().add(&self.user);
     }
 
     pub(super) fn ask_url(&mut self, url: &str, request: Request, how: How) {
@@ -113,10 +121,15 @@ impl SourcesInUse {
     pub fn finish(mut self) -> (Vec<UsedSource>, BTreeSet<String>) {
         let mut found: BTreeMap<UsedSource, FewUsers> = BTreeMap::new();
         let mut doubts = BTreeSet::new();
-        for ((address, request, how), users) in std::mem::take(&mut self.requests) {
+        for ((address, request, how, is_signed), users) in std::mem::take(&mut self.requests) {
             let users = users.into_names();
             match self.source(&address, request, how) {
-                Ok(Some(source)) => {
+                Ok(Some(mut source)) => {
+                    if let UsedSource::Chart { signed, .. } | UsedSource::Artifact { signed, .. } =
+                        &mut source
+                    {
+                        *signed = is_signed;
+                    }
                     let merged = found.entry(source).or_default();
                     for user in &users {
                         merged.add(user);
@@ -157,10 +170,10 @@ fn source_at(written: &str, request: Request, how: How) -> Result<Option<UsedSou
     let users = Vec::new();
     Ok(Some(match request {
         Request::Chart { name, version, resolved } => {
-            UsedSource::Chart { repository: url, name, version, resolved, how, users }
+            UsedSource::Chart { repository: url, name, version, resolved, signed: false, how, users }
         }
         Request::Artifact { tag, range, filter, digest } => {
-            UsedSource::Artifact { url, tag, range, filter, digest, how, users }
+            UsedSource::Artifact { url, tag, range, filter, digest, signed: false, how, users }
         }
         Request::Git { reference, commit } => UsedSource::Git { url, reference, commit, how, users },
         Request::File => UsedSource::File { url, how, users },

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::cluster_signatures;
 use super::fetches::{self, image_subject};
 use super::own_hosts::OwnHosts;
 use crate::check::finding::{DOWNLOAD, Reason, Subject};
@@ -80,6 +81,9 @@ pub async fn check(cluster: &Cluster, inputs: &Inputs<'_>, hosts: &OwnHosts, dee
     }
     for used in &usage.images {
         warn_of_other_builds(used, inputs, hosts, &mut report).await;
+    }
+    for used in &usage.sources {
+        fail_unsigned(used, inputs, hosts, &mut report).await;
     }
     fail_unknowns(cluster, &mut report);
     fail_failing_pulls(usage, &mut report);
@@ -194,6 +198,23 @@ fn requests(used: &UsedSource) -> Result<Vec<Source>> {
         UsedSource::Git { url, reference, .. } => vec![Source::git(url, reference)?],
         UsedSource::File { url, .. } => vec![Source::file(url)?],
     })
+}
+
+/// Fails a source that its deployer verifies, if the mirror has no signature of it.
+async fn fail_unsigned(used: &UsedSource, inputs: &Inputs<'_>, hosts: &OwnHosts, report: &mut Report) {
+    if !matches!(used, UsedSource::Chart { signed: true, .. } | UsedSource::Artifact { signed: true, .. }) {
+        return;
+    }
+    report.not_checked("that the cluster accepts the signatures of the sources that it verifies");
+    for source in requests(used).unwrap_or_default() {
+        if let Err(problem) = cluster_signatures::check(&source, inputs, hosts).await {
+            let name = format!("verify of {source}");
+            report.fail(
+                &Subject { kind: "cluster", name, arch: None, found_in: places(used.users()) },
+                problem,
+            );
+        }
+    }
 }
 
 /// Fails whatever is not known of the cluster.

@@ -44,7 +44,8 @@ fn check_stored(source: &Source, image: &Reference, view: &View) -> Result<(), P
         let digest = image.digest.unwrap_or(view.artifacts[position].tagged().digest);
         let tag = format!("{}:sha256-{}.sig", as_written.repo(), digest.hex());
         // A signature that was pushed under its tag need not name its subject.
-        let is_pushed = answering::image(view, &tag).into_iter().any(|signature| view.artifacts[signature].pushed);
+        let is_pushed =
+            answering::image(view, &tag).into_iter().any(|signature| view.artifacts[signature].pushed);
         let referrers = view.artifacts.iter().filter(|held| held.subject == Some(digest) && !held.superseded);
         if !is_pushed && found::in_referrers(&view.store, referrers).is_empty() {
             return Err(unsigned(digest));

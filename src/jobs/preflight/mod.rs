@@ -7,6 +7,7 @@
 //! *waiver* is a line in a list that lets a finding pass.
 
 pub mod cluster;
+mod cluster_signatures;
 mod fetches;
 pub mod formats;
 mod own_hosts;

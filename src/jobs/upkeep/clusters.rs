@@ -1,6 +1,6 @@
 //! The `cluster` job: notes in a store what a cluster uses, lists those notes, and forgets one.
 
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde::Serialize;
 
@@ -13,6 +13,9 @@ use crate::store::{Cause, Kind, Store, View, Writer, reach};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 use crate::util::wording::{count, timestamp};
+
+/// A kubelet reports every five minutes by default. This leaves room for a slower one, and for its clock.
+const MAX_HEARTBEAT_AGE: Duration = Duration::from_secs(60 * 60);
 
 /// One note, as commands show it.
 #[derive(Clone, Debug, Serialize)]
@@ -113,8 +116,15 @@ pub fn sync(
     name: Option<&str>,
     reporter: &dyn Reporter,
 ) -> Result<Synced> {
-    let time = time_of(source);
-    let reading = cluster::read(source)?;
+    let mut time = time_of(source);
+    let mut reading = cluster::read(source)?;
+    // A file that was copied or piped looks new, but its nodes' last reports show its age.
+    if let Some(heartbeat) = reading.usage.last_heartbeat.take()
+        && matches!(source, ClusterSource::Files(_))
+        && time.duration_since(heartbeat).is_ok_and(|age| age > MAX_HEARTBEAT_AGE)
+    {
+        time = heartbeat;
+    }
     let (name, naming) = match (name, reading.context, &reading.usage.id) {
         (Some(name), ..) => (name.to_owned(), Naming::Given),
         (None, Some(context), _) => (context, Naming::Guessed),

@@ -224,6 +224,21 @@ fn a_partial_or_older_read_only_adds() {
 }
 
 #[test]
+fn an_old_file_that_was_copied_or_piped_only_adds() {
+    let site = site_with(&["web:1"]);
+    sync(&site, &[pod("web", &site.name("web:1"), None)]);
+    write_cluster(&site, "old.json", "1111", &[]);
+    let mut old: Value = serde_json::from_str(&site.read("old.json")).unwrap();
+    old["items"][1]["status"]["conditions"] =
+        json!([{"type": "Ready", "lastHeartbeatTime": "2020-01-02T03:04:05Z"}]);
+    site.write("old.json", old.to_string());
+    site.run("cluster sync --from old.json").exits(1).says("a newer read");
+    site.pipe("cluster sync --from -", old.to_string()).exits(1).says("a newer read");
+    site.run(PRUNE).ok();
+    assert_eq!(site.held("store"), ["other:1", "web:1"]);
+}
+
+#[test]
 fn a_sync_that_finds_nothing_new_moves_only_the_time() {
     let site = site_with(&["web:1", "db:1"]);
     let day = Duration::from_secs(24 * 3600);

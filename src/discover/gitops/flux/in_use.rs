@@ -39,6 +39,7 @@ fn git_repository(object: &Node, sources: &mut SourcesInUse) {
 fn oci_repository(object: &Node, sources: &mut SourcesInUse) {
     let Some(url) = object.word("spec.url") else { return };
     sources.hold(Some(Address::Url(url.to_owned())));
+    note_verify(object.at("spec.verify"), sources);
     let fetched = fetched_revision(object);
     let fetched_tag = fetched.map(|(tag, _)| tag).filter(|tag| !tag.is_empty());
     let fetched_digest = fetched.map(|(_, hash)| format!("sha256:{hash}"));
@@ -61,6 +62,13 @@ fn fetched_revision(object: &Node) -> Option<(&str, &str)> {
     Some((name, digest.rsplit(':').next()?))
 }
 
+/// A `HelmRelease` hands its `verify` on to the `HelmChart` that it makes. Notation's signatures are not looked for.
+fn note_verify(verify: &Node, sources: &mut SourcesInUse) {
+    if !verify.is_null() && verify.word("provider").is_none_or(|provider| provider == "cosign") {
+        sources.demand_signature();
+    }
+}
+
 fn helm_repository(object: &Node, sources: &mut SourcesInUse) {
     sources.hold(object.word("spec.url").map(|url| Address::Url(url.to_owned())));
 }
@@ -68,6 +76,7 @@ fn helm_repository(object: &Node, sources: &mut SourcesInUse) {
 fn helm_chart(object: &Node, sources: &mut SourcesInUse) {
     let repository = holder(object, "spec.sourceRef", "HelmRepository");
     sources.hold(repository.clone());
+    note_verify(object.at("spec.verify"), sources);
     if let Some((repository, name)) = repository.zip(object.word("spec.chart")) {
         let request =
             Request::chart(name, object.word("spec.version"), object.word("status.artifact.revision"));
