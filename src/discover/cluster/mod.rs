@@ -15,7 +15,7 @@ mod usage;
 
 use std::path::PathBuf;
 
-pub use usage::{FailingPull, FewUsers, How, Usage, UsedImage, UsedSource, is_sandbox_image};
+pub use usage::{FewUsers, How, Usage, UsedImage, UsedSource, is_sandbox_image};
 
 use crate::net::kubernetes::ApiServer;
 use crate::util::error::Result;
