@@ -13,6 +13,7 @@ mod rpm_repos;
 mod rpm_sources;
 mod serving;
 mod signatures;
+mod sites;
 
 use std::collections::BTreeMap;
 use std::io::{Read, Write};

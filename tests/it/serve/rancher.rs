@@ -117,6 +117,24 @@ fn k3s_brings_its_images_and_files_and_later_runs_need_no_network() {
 }
 
 #[test]
+fn each_site_gets_the_images_of_its_own_release() {
+    let site = k3s_site();
+    let older = "v1.33.9+k3s1";
+    publish_k3s(&site, older, "v0");
+    site.write(LIST, format!("components: {{new: {{k3s: {K3S}}}, old: {{k3s: {older}}}}}"));
+    site.write(
+        "requirements/sites.yml",
+        "sites: {north: {components: [new], arch: [amd64]}, south: {components: [old], arch: [arm64]}}",
+    );
+    site.run(&format!("download {}", mirrors(&site))).ok();
+    site.run("gc --unlisted --yes --site north").ok();
+    for (name, own, foreign) in [("north", "helm:v1", "helm:v0"), ("south", "helm:v0", "helm:v1")] {
+        site.run(&format!("export --site {name} -o {name}.tar")).ok();
+        site.run(&format!("list {name}.tar")).ok().says(own).never_says(foreign);
+    }
+}
+
+#[test]
 fn a_list_that_the_lock_does_not_know_is_red_and_keeps_every_image() {
     let site = k3s_site();
     site.download("");
