@@ -123,7 +123,8 @@ start_serve serve --store far
 quietly env PATH=/nonexistent "$STOWAGE" preflight --store far --registry "$SERVE_URL"
 pass "download follows both trees, and the far side checks them with no Helm"
 
-quietly stowage node-config --for flux,argocd --store far --url "$SERVE_URL" --root fleet
+# Argo CD cannot read a registry that is an address with a port.
+quietly stowage node-config --for flux,argocd --store far --url "${SERVE_URL/127.0.0.1/localhost}" --root fleet
 echo 'components: [../../stowage-flux]' >>fleet/flux/site/kustomization.yaml
 echo 'components: [../stowage-argocd]' >>fleet/argo/kustomization.yaml
 for tree in flux/site argo; do
