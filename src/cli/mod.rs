@@ -47,6 +47,7 @@ use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::store::Store;
 use crate::util::error::{Class, Error, Result};
+use crate::util::runtime::Runner;
 use console::Console;
 
 /// An offline artifact mirror and multi-arch image registry for air-gapped Kubernetes
@@ -211,20 +212,10 @@ fn explain(usage: &clap::Error, args: &[OsString]) -> ExitCode {
 
 /// Runs a command's async part to its end.
 fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    run_on(tokio::runtime::Builder::new_multi_thread(), work)
+    Runner::on_all_cores()?.block_on(work)
 }
 
-/// Like [`block_on`], but on one thread. That suits many small requests, each of which would otherwise cross
-/// threads twice.
+/// Like [`block_on`], but on one thread.
 fn block_on_one_thread<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    run_on(tokio::runtime::Builder::new_current_thread(), work)
-}
-
-fn run_on<T>(mut runtime: tokio::runtime::Builder, work: impl Future<Output = Result<T>>) -> Result<T> {
-    let runtime = runtime.enable_all().max_blocking_threads(64).build();
-    let runtime = runtime.map_err(|cause| Error::failed(format!("cannot start: {cause}")))?;
-    let result = runtime.block_on(work);
-    // A name lookup that hangs must not hold up the exit.
-    runtime.shutdown_background();
-    result
+    Runner::on_this_thread()?.block_on(work)
 }

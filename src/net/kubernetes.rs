@@ -12,9 +12,9 @@ use http::StatusCode;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use kube::client::{AuthError, Body};
 use kube::config::{Config, KubeConfigOptions, Kubeconfig, KubeconfigError};
-use tokio::runtime::Runtime;
 
 use crate::util::error::{Error, Result};
+use crate::util::runtime::Runner;
 use crate::util::text::variable;
 use crate::util::wording::{duration, excerpt, size};
 
@@ -32,28 +32,11 @@ const KUBECONFIG_HINT: &str = "set KUBECONFIG to the cluster's kubeconfig, or gi
 /// One cluster's API server. Its calls block, so it must not be used on a thread that runs async tasks.
 pub struct ApiServer {
     client: kube::Client,
-    runtime: ClientRuntime,
+    runtime: Runner,
     /// The host and port, for messages.
     address: String,
     /// The kubeconfig's context. `None` inside a pod.
     pub context: Option<String>,
-}
-
-/// A runtime whose end does not wait for an exec plugin that hangs while it renews a token.
-struct ClientRuntime(Option<Runtime>);
-
-impl ClientRuntime {
-    fn block_on<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        self.0.as_ref().map(|runtime| runtime.block_on(work))
-    }
-}
-
-impl Drop for ClientRuntime {
-    fn drop(&mut self) {
-        if let Some(runtime) = self.0.take() {
-            runtime.shutdown_background();
-        }
-    }
 }
 
 /// An API server's answer, whatever its status.
@@ -111,13 +94,12 @@ impl ApiServer {
         config.default_retry = false;
         let authority = config.cluster_url.authority().map_or("", |authority| authority.as_str());
         let address = authority.rsplit('@').next().unwrap_or_default().to_owned();
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(|cause| Error::failed(format!("cannot start a client: {cause}")))?;
+        let runtime = Runner::on_this_thread()?;
         let client = sign_in(config, &runtime, SIGN_IN_LIMIT).map_err(|why| {
             Error::failed(format!("cannot sign in to the API server at {address}: {why}"))
                 .hint("check that `kubectl get nodes` works with the same kubeconfig")
         })?;
-        Ok(Self { client, runtime: ClientRuntime(Some(runtime)), address, context })
+        Ok(Self { client, runtime, address, context })
     }
 
     /// Asks for a path, and again if the connection fails or the server is busy. An error means that no answer came.
@@ -125,7 +107,7 @@ impl ApiServer {
         let mut waits = RETRY_WAITS.into_iter();
         loop {
             let limited = async { tokio::time::timeout(REQUEST_LIMIT, self.exchange(path)).await };
-            let Some(Ok(outcome)) = self.runtime.block_on(limited) else {
+            let Ok(outcome) = self.runtime.block_on(limited) else {
                 return Err(self.unanswered(&format!("no answer came in {}", duration(REQUEST_LIMIT))));
             };
             let may_pass = match &outcome {
@@ -155,9 +137,9 @@ impl ApiServer {
 
 /// Makes the client, or says why not. `kube` runs an exec plugin with no time limit and no way to stop it, so that
 /// is done on a thread that can be left behind.
-fn sign_in(config: Config, runtime: &Runtime, limit: Duration) -> Result<kube::Client, String> {
+fn sign_in(config: Config, runtime: &Runner, limit: Duration) -> Result<kube::Client, String> {
     let (sender, receiver) = mpsc::channel();
-    let handle = runtime.handle().clone();
+    let handle = runtime.block_on(async { tokio::runtime::Handle::current() });
     let work = move || {
         let _entered = handle.enter();
         let _ = sender.send(kube::Client::try_from(config).map_err(|cause| describe(&cause)));
@@ -228,7 +210,7 @@ mod tests {
     fn failure_of(config: Config, limit: Duration) -> String {
         #[allow(deprecated, reason = "it is the provider that the command line installs")]
         let _ = rustls::crypto::ring::default_provider().install_default();
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        let runtime = Runner::on_this_thread().unwrap();
         sign_in(config, &runtime, limit).err().unwrap()
     }
 

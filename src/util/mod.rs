@@ -9,6 +9,7 @@ pub mod members;
 pub mod os;
 pub mod paths;
 pub mod progress;
+pub mod runtime;
 pub mod sync;
 pub mod text;
 pub mod unpack;

@@ -18,29 +18,11 @@ each_file() {
 }
 
 root=${DESTDIR:-}
+settings_folder=$root/etc/stowage
 # The SHA-256 and the path of each file that this script has installed.
-ledger=$root/etc/stowage/installed.sha256
+ledger=$settings_folder/installed.sha256
 
-stop() {
-  printf 'error: %s\nhint: %s; nothing was changed\n' "$1" "$2" >&2
-  exit 1
-}
-
-# fetch URL SHA256: downloads to $work/file. The server may redirect to its bucket, which must not get the login.
-fetch() {
-  bucket=$(curl -K "${DESTDIR:-}/etc/stowage/curlrc" --no-location -fsS -w '%{redirect_url}' -o "$work/file" "$1")
-  if [ -n "$bucket" ]; then
-    # The bucket's certificate is from a CA that the system trusts, or else from the server's.
-    status=0
-    curl -q -fsSL -o "$work/file" "$bucket" 2>"$work/error" || status=$?
-    if [ $status = 60 ] && [ -e "${DESTDIR:-}/etc/stowage/ca.crt" ]; then
-      curl -q -fsSL --cacert "${DESTDIR:-}/etc/stowage/ca.crt" -o "$work/file" "$bucket"
-    elif [ $status != 0 ]; then
-      stop "the server sent $1 on to its bucket: $(cat "$work/error")" "let this node reach the bucket, or serve without --redirect"
-    fi
-  fi
-  echo "$2  $work/file" | sha256sum -c --status || stop "$1 does not have the SHA-256 $2" "run \`stowage node-config\` again"
-}
+. ./fetch.sh
 
 sha256() { sha256sum <"$1" | cut -d ' ' -f 1; }
 
@@ -98,7 +80,7 @@ is_due() {
 # put MODE PATH URL SHA256
 put() {
   is_due "$2" || return 0
-  fetch "$3" "$4"
+  fetch_to "$work/file" "$3" "$4"
   mkdir -p "$work/new${2%/*}"
   chmod "$1" "$work/file"
   mv "$work/file" "$work/new$2"
@@ -107,7 +89,7 @@ put() {
 # unpack FOLDER URL SHA256
 unpack() {
   is_due "$1" || return 0
-  fetch "$2" "$3"
+  fetch_to "$work/file" "$2" "$3"
   mkdir -p "$work/new$1"
   tar -C "$work/new$1" -xzf "$work/file" --no-same-owner -p
 }

@@ -51,7 +51,7 @@ impl InstallScript<'_> {
         let other = "  *) echo \"the server has no Kubernetes for $(uname -m)\" >&2 && exit 1 ;;";
         let ipv6 = if self.has_ipv6 { "yes" } else { "no" };
         let settings = format!("version={}\nipv6={ipv6}", word(&format!("v{}", self.version)));
-        include_str!("install.sh")
+        super::with_fetch(include_str!("install.sh"))
             .replace("version=VERSION ipv6=IPV6", &settings)
             .replace("  : FILES", &format!("case $(uname -m) in\n{cases}{other}\nesac"))
     }

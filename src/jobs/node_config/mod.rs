@@ -123,3 +123,8 @@ fn plan_among(site: &Site, wanted: &[Program], programs: &[Program]) -> Result<S
 fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
+
+/// Puts the functions that the install scripts share in the place of the line that includes them, so that a node gets one file.
+fn with_fetch(script: &str) -> String {
+    script.replace(". ./fetch.sh\n", include_str!("fetch.sh"))
+}

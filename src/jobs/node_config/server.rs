@@ -15,6 +15,7 @@ use crate::crypto::tls::{CA_PATH, Certificate};
 use crate::model::digest::Digest;
 use crate::net::failure::innermost;
 use crate::util::error::{Error, Result};
+use crate::util::runtime::Runner;
 use crate::util::wording::{excerpt, size};
 
 const MAX_ANSWER: u64 = 256 << 20;
@@ -86,11 +87,7 @@ impl Server<'_> {
             }
             Ok::<_, reqwest::Error>(reply)
         };
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(|cause| Error::failed(format!("cannot start: {cause}")))?;
-        let reply = runtime.block_on(exchange);
-        // A name lookup that hangs must not hold up the exit.
-        runtime.shutdown_background();
+        let reply = Runner::on_this_thread()?.block_on(exchange);
         let reply = reply.map_err(|cause| self.explain(&cause))?;
         if reply.body.len() as u64 > limit {
             return Err(Error::failed(format!("{}{path} is larger than {}", self.url, size(limit))));

@@ -9,6 +9,8 @@ use bytes::Bytes;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 
+use crate::util::runtime::Runner;
+
 /// gRPC's status for a service that the server does not have.
 const UNIMPLEMENTED: &str = "12";
 const MAX_ANSWER: usize = 1 << 20;
@@ -51,8 +53,7 @@ fn first_field(value: &[u8]) -> Vec<u8> {
 }
 
 fn call(socket: &Path, method: &str, message: &[u8], limit: Duration) -> Result<(), Failure> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let runtime = runtime.map_err(|cause| Failure::Silent(cause.to_string()))?;
+    let runtime = Runner::on_this_thread().map_err(|cause| Failure::Silent(cause.to_string()))?;
     let headers = runtime
         .block_on(async { tokio::time::timeout(limit, exchange(socket, method, message)).await })
         .map_err(|_| Failure::Silent(format!("no answer in {} seconds", limit.as_secs())))?

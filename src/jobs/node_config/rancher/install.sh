@@ -5,26 +5,12 @@
 set -eu
 name='' default_version='' offers=''
 
-stop() {
-  printf 'error: %s\nhint: %s; nothing was changed\n' "$1" "$2" >&2
-  exit 1
-}
+. ./fetch.sh
 
-# fetch URL SHA256: downloads into $work. The server may redirect to its bucket, which must not get the login.
+# fetch URL SHA256: downloads into $work.
 fetch() {
   file=$work/${1##*/}
-  bucket=$(curl -K "$settings/curlrc" --no-location -fsS -w '%{redirect_url}' -o "$file" "$1")
-  if [ -n "$bucket" ]; then
-    # The bucket's certificate is from a CA that the system trusts, or else from the server's.
-    status=0
-    curl -q -fsSL -o "$file" "$bucket" 2>"$work/error" || status=$?
-    if [ $status = 60 ] && [ -e "$settings/ca.crt" ]; then
-      curl -q -fsSL --cacert "$settings/ca.crt" -o "$file" "$bucket"
-    elif [ $status != 0 ]; then
-      stop "the server sent $1 on to its bucket: $(cat "$work/error")" "let this node reach the bucket, or serve without --redirect"
-    fi
-  fi
-  [ "$(sha256sum <"$file")" = "$2  -" ] || stop "$1 does not have the SHA-256 $2" "run \`stowage node-config\` again"
+  fetch_to "$file" "$1" "$2"
 }
 
 # An upgrade must not skip a minor version, so a node that has the program keeps its version unless asked.
@@ -71,7 +57,7 @@ install_k3s() {
       echo "installed k3s $version, and kept the service as it is: restart ${service##*/}"
       return
     fi
-    copies=${copies:-$(mktemp -d "$settings/k3s-service.XXXXXX")}
+    copies=${copies:-$(mktemp -d "$settings_folder/k3s-service.XXXXXX")}
     cp -p "$service" "$copies/"
     echo "what $service held is kept in $copies"
   done
@@ -100,7 +86,7 @@ case $name in
 esac
 # sudo may leave /usr/local/bin out of PATH.
 program=$(PATH=$own_folder:/usr/local/bin:$PATH command -v "$name") || program=
-settings=$(dirname "$0")
+settings_folder=$(dirname "$0")
 choose_version
 check_selinux
 

@@ -5,8 +5,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use crate::discover::rancher::{CORE, Distribution, Release};
-use crate::jobs::node_config::Site;
 use crate::jobs::node_config::facts::Stored;
+use crate::jobs::node_config::{Site, with_fetch};
 use crate::model::platform::Arch;
 use crate::routes::description::{file_url, word};
 use crate::util::error::{Error, Result};
@@ -129,7 +129,7 @@ pub fn script(site: &Site, default: &HeldRelease, held: &[HeldRelease]) -> Strin
         word(&default.release.tag()),
         word(&offers.join(" "))
     );
-    include_str!("install.sh")
+    with_fetch(include_str!("install.sh"))
         .replace("name='' default_version='' offers=''\n", &settings)
         .replace("  # FILES\n", &cases)
 }
