@@ -18,6 +18,8 @@ mod patch;
 
 mod discover;
 
+mod contents;
+
 mod plan;
 
 mod lock;

@@ -19,6 +19,7 @@ use crate::check::in_cluster::InCluster;
 use crate::check::needs::Needs;
 use crate::check::remote::Registry;
 use crate::check::report::Report;
+use crate::contents::{self, Inside};
 use crate::discover::gitops::SourceType;
 use crate::fetch::job::Job;
 use crate::lock::document::Lock;
@@ -179,6 +180,9 @@ pub trait ArtifactKind: Sync {
     /// How pods and deployers use the kind. With `None`, no cluster fetches it.
     fn in_cluster(&self) -> Option<&'static dyn InCluster>;
 
+    /// How stowage learns which packages the kind's records hold.
+    fn contents(&self) -> Inside;
+
     /// The kind's own paths on a server. A record that is named by a reference is under `/v2/` anyway.
     fn routes(
         &self,
@@ -219,6 +223,11 @@ pub fn of_source(source: SourceType) -> &'static dyn ArtifactKind {
 /// [`ArtifactKind::in_cluster`] of every kind that has it.
 pub fn in_clusters() -> impl Iterator<Item = &'static dyn InCluster> {
     ALL.into_iter().filter_map(|kind| kind.in_cluster())
+}
+
+/// What there is to look into in a record: each platform of an image, or else its one content.
+pub fn subjects(record: &Artifact) -> Vec<contents::Subject<'_>> {
+    of(record.kind).contents().subjects(record)
 }
 
 /// How jobs treat such records.

@@ -1,6 +1,6 @@
 //! What the store records of each thing that it holds.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::LazyLock;
 
@@ -275,6 +275,10 @@ pub struct Artifact {
     /// The bytes of a file, chart or package: `root`'s one layer.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub payload: Option<Descriptor>,
+    /// The manifest of each SBOM that `download --sbom` has made, by the digest that it has looked into. No
+    /// client sees them.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub sboms: BTreeMap<Digest, Descriptor>,
     /// The architectures that it is held for.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub arches: BTreeSet<Arch>,
@@ -318,6 +322,7 @@ impl Artifact {
             answer: None,
             slots: Vec::new(),
             payload: None,
+            sboms: BTreeMap::new(),
             arches: BTreeSet::new(),
             aliases: BTreeSet::new(),
             components: BTreeSet::new(),

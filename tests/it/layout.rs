@@ -90,7 +90,7 @@ fn shown<'a>(modules: impl IntoIterator<Item = &'a Module>) -> Vec<String> {
 }
 
 /// The top modules. Each imports only from those before it.
-const LAYERS: [&str; 19] = [
+const LAYERS: [&str; 20] = [
     "util",
     "model",
     "crypto",
@@ -98,6 +98,7 @@ const LAYERS: [&str; 19] = [
     "net",
     "patch",
     "discover",
+    "contents",
     "plan",
     "lock",
     "routes",

@@ -38,6 +38,7 @@ use crate::check::needs::Needs;
 use crate::check::provenance;
 use crate::check::remote::Registry;
 use crate::check::report::Report;
+use crate::contents::Inside;
 use crate::fetch::job::Job;
 use crate::lock::document::Lock;
 use crate::lock::pins::PinKey;
@@ -246,6 +247,10 @@ impl ArtifactKind for Charts {
 
     fn in_cluster(&self) -> Option<&'static dyn InCluster> {
         Some(&Charts)
+    }
+
+    fn contents(&self) -> Inside {
+        Inside::NoSoftware
     }
 
     fn routes(&self, _: &View, _: Option<&Path>, _: &dyn Reporter) -> Result<Option<Box<dyn Routes>>> {

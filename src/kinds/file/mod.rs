@@ -5,6 +5,7 @@
 
 pub mod answer;
 pub mod ask;
+mod contents;
 pub mod entry;
 mod fetch;
 mod image_list;
@@ -31,6 +32,7 @@ use crate::check::needs::Needs;
 use crate::check::remote::Registry;
 use crate::check::report::Report;
 use crate::check::stored;
+use crate::contents::Inside;
 use crate::fetch::job::Job;
 use crate::lock::document::Lock;
 use crate::lock::pins::PinKey;
@@ -216,6 +218,10 @@ impl ArtifactKind for Files {
 
     fn in_cluster(&self) -> Option<&'static dyn InCluster> {
         Some(&Files)
+    }
+
+    fn contents(&self) -> Inside {
+        Inside::Scanned(&Files)
     }
 
     fn routes(&self, _: &View, _: Option<&Path>, _: &dyn Reporter) -> Result<Option<Box<dyn Routes>>> {

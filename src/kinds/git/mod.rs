@@ -52,6 +52,7 @@ use crate::check::in_cluster::InCluster;
 use crate::check::needs::Needs;
 use crate::check::remote::Registry;
 use crate::check::report::Report;
+use crate::contents::Inside;
 use crate::fetch::job::Job;
 use crate::lock::document::Lock;
 use crate::lock::pins::PinKey;
@@ -224,6 +225,10 @@ impl ArtifactKind for Git {
 
     fn in_cluster(&self) -> Option<&'static dyn InCluster> {
         Some(&Git)
+    }
+
+    fn contents(&self) -> Inside {
+        Inside::NoSoftware
     }
 
     fn routes(&self, _: &View, _: Option<&Path>, _: &dyn Reporter) -> Result<Option<Box<dyn Routes>>> {

@@ -9,6 +9,7 @@
 mod always_kept;
 mod answer;
 mod ask;
+mod contents;
 mod control_plane;
 pub mod demands;
 pub mod entry;
@@ -44,6 +45,7 @@ use crate::check::needs::Needs;
 use crate::check::remote::Registry;
 use crate::check::report::Report;
 use crate::check::stored;
+use crate::contents::Inside;
 use crate::fetch::job::Job;
 use crate::lock::document::Lock;
 use crate::lock::pins::PinKey;
@@ -262,6 +264,10 @@ impl ArtifactKind for Images {
 
     fn in_cluster(&self) -> Option<&'static dyn InCluster> {
         Some(&Images)
+    }
+
+    fn contents(&self) -> Inside {
+        Inside::Scanned(&Images)
     }
 
     fn routes(&self, _: &View, _: Option<&Path>, _: &dyn Reporter) -> Result<Option<Box<dyn Routes>>> {

@@ -9,6 +9,7 @@ mod answer;
 mod arches;
 mod ask;
 mod catalogue;
+mod contents;
 mod cover;
 pub mod deb;
 pub mod entry;
@@ -41,6 +42,7 @@ use crate::check::in_cluster::InCluster;
 use crate::check::needs::Needs;
 use crate::check::remote::Registry;
 use crate::check::report::Report;
+use crate::contents::Inside;
 use crate::fetch::job::Job;
 use crate::lock::document::Lock;
 use crate::lock::pins::PinKey;
@@ -214,6 +216,10 @@ impl ArtifactKind for Packages {
 
     fn in_cluster(&self) -> Option<&'static dyn InCluster> {
         None
+    }
+
+    fn contents(&self) -> Inside {
+        Inside::Declared(contents::packages)
     }
 
     fn routes(

@@ -6,6 +6,7 @@
 
 mod answer;
 mod ask;
+mod contents;
 mod dependencies;
 pub mod entry;
 mod fetch;
@@ -33,6 +34,7 @@ use crate::check::in_cluster::InCluster;
 use crate::check::needs::Needs;
 use crate::check::remote::Registry;
 use crate::check::report::Report;
+use crate::contents::Inside;
 use crate::fetch::job::Job;
 use crate::lock::document::Lock;
 use crate::lock::pins::PinKey;
@@ -180,6 +182,10 @@ impl ArtifactKind for Wheels {
 
     fn in_cluster(&self) -> Option<&'static dyn InCluster> {
         None
+    }
+
+    fn contents(&self) -> Inside {
+        Inside::Declared(contents::packages)
     }
 
     fn routes(&self, _: &View, _: Option<&Path>, _: &dyn Reporter) -> Result<Option<Box<dyn Routes>>> {
