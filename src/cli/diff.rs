@@ -34,7 +34,8 @@ fn cells(state: &ContentSummary) -> [String; 3] {
     [join(&state.arches).replace(' ', ""), state.size.map_or("-".into(), size), digest]
 }
 
-fn rows(diff: &Diff) -> String {
+/// A table of the names that differ.
+pub fn rows(diff: &Diff) -> String {
     let whole = |what: &str, entry: &DiffEntry| {
         let [arches, size, digest] = cells(&entry.state);
         [what.into(), entry.kind.to_string(), entry.name.clone(), arches, size, digest]

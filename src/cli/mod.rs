@@ -21,6 +21,7 @@ mod import;
 mod init;
 mod list;
 mod lock;
+mod lock_preview;
 mod network;
 mod node_config;
 mod passphrase;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::console::{Console, table};
+use super::lock_preview::LockPreview;
 use crate::fetch::options::{Mode, Options};
 use crate::fetch::outcome::{Outcome, Status, Summary};
 use crate::kinds::{self, ArtifactKind};
@@ -35,8 +36,9 @@ pub fn show(report: &Summary, options: &Options, console: &Console) -> Result<bo
         let error = failure.headline().at(outcome.origin.clone());
         Some(json!({"kind": outcome.kind, "ref": outcome.name, "arch": outcome.arch, "error": error, "sources": failure.attempts}))
     });
+    let preview = options.lock.is_held_back().then(|| LockPreview::of(&options.lock)).transpose()?;
     // The document is large, so it is built only if it will be printed.
-    let document = if console.json() {
+    let mut document = if console.json() {
         json!({
             "artifacts": artifacts,
             "failures": failures.collect::<Vec<_>>(),
@@ -45,12 +47,17 @@ pub fn show(report: &Summary, options: &Options, console: &Console) -> Result<bo
             "size": report.bytes,
             "seconds": console.elapsed().as_secs_f64(),
             "manifest_requests": report.manifest_requests,
-            "dry_run": options.mode == Mode::DryRun,
+            "dry_run": options.mode == Mode::DryRun || preview.is_some(),
             "lock": {"path": options.lock.main.display().to_string(), "changed": report.lock_changed},
         })
     } else {
         json!({})
     };
+    if let Some(preview) = preview {
+        document["would_change"] = json!(preview);
+        let failures = failed.len() + report.errors.len();
+        return console.result(report.ok(), &document, || preview.text(failures));
+    }
     console.result(report.ok(), &document, || text(report, options, console.elapsed()))
 }
 

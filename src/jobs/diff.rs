@@ -85,7 +85,7 @@ impl Side {
             return Err(Error::invalid(format!("there is no store, bundle or lock at {}", path.display())));
         }
         Lock::load_to_show(path)
-            .map(Self::of_lock)
+            .map(|lock| Self::of_lock(&lock))
             .map_err(|error| error.hint("`diff` takes stores, bundles and locks"))
     }
 
@@ -97,8 +97,8 @@ impl Side {
         Self { names, roots, ..Self::default() }
     }
 
-    fn of_lock(lock: Lock) -> Self {
-        let pins = kinds::ALL.into_iter().flat_map(|kind| kind.pinned(&lock));
+    fn of_lock(lock: &Lock) -> Self {
+        let pins = kinds::ALL.into_iter().flat_map(|kind| kind.pinned(lock));
         Self {
             names: pins.map(|pin| ((pin.kind, pin.name.clone()), Content::Pinned(pin))).collect(),
             ..Self::default()
@@ -116,8 +116,15 @@ impl Side {
 
 /// Compares the store, bundle or lock at `before` with the one at `after`.
 pub fn diff(before: &Path, after: &Path) -> Result<Diff> {
-    let before = Side::read(before)?;
-    let after = Side::read(after)?;
+    compare(Side::read(before)?, Side::read(after)?)
+}
+
+/// Compares two locks that are in memory.
+pub fn diff_locks(before: &Lock, after: &Lock) -> Result<Diff> {
+    compare(Side::of_lock(before), Side::of_lock(after))
+}
+
+fn compare(before: Side, after: Side) -> Result<Diff> {
     // A manifest that a delta leaves out may be on the other side.
     let read = |blob: &Descriptor| after.manifest(blob).or_else(|_| before.manifest(blob));
     let state = |content: &Content| content.state(&read);

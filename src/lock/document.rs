@@ -160,7 +160,7 @@ fn belongs_to(pins: &HashSet<PinKey>, key: &PinKey) -> bool {
 }
 
 impl Lock {
-    fn drop_sources_without_pin(&mut self) {
+    pub(super) fn drop_sources_without_pin(&mut self) {
         let pins = HashSet::from_iter(self.keys());
         self.sources.0.retain(|key, _| belongs_to(&pins, key));
     }

@@ -2,10 +2,12 @@
 //!
 //! A lock holds *pins*, each of which fixes the content that a listed name stands for. With `-r team-a -r
 //! team-b`, each folder may have its own `stowage.lock`. The first folder's is the *main* lock. Where two
-//! locks pin one entry differently, one wins, and the other is a *rival*.
+//! locks pin one entry differently, one wins, and the other is a *rival*. A run that is not to write
+//! yet *holds back* its changes: they stay in memory, where later runs with the same [`LockFiles`] see them.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use super::document::Lock;
 use super::pins::PinKey;
@@ -15,6 +17,7 @@ use crate::plan::Plan;
 use crate::plan::list::Lists;
 use crate::plan::want::Selection;
 use crate::util::error::Result;
+use crate::util::sync::Shared;
 
 const FILE_NAME: &str = "stowage.lock";
 
@@ -27,6 +30,27 @@ pub struct LockFiles {
     others: Vec<PathBuf>,
     /// For each lock, the main one first, the pins that its folder's lists ask for. Empty without `others`.
     listed: Vec<HashSet<PinKey>>,
+    /// Set by [`LockFiles::hold_back`].
+    held: Option<HeldLocks>,
+}
+
+/// A change to one lock file that was held back.
+#[derive(Clone, Debug)]
+pub struct HeldLock {
+    pub path: PathBuf,
+    /// `None` if there is no such file yet.
+    pub before: Option<Lock>,
+    pub after: Lock,
+}
+
+/// The changes that were held back, by the lock's path. Clones share them.
+#[derive(Clone, Default)]
+struct HeldLocks(Arc<Shared<BTreeMap<PathBuf, HeldLock>>>);
+
+impl std::fmt::Debug for HeldLocks {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.debug_set().entries(self.0.get().keys()).finish()
+    }
 }
 
 /// What the locks of a run say, taken together.
@@ -92,7 +116,43 @@ impl LockFiles {
                 listed.push(HashSet::from_iter(pin_keys(&plan)));
             }
         }
-        Ok(Self { main, others, listed })
+        Ok(Self { main, others, listed, held: None })
+    }
+
+    /// From now on no lock file is written, through this value or its later clones.
+    pub fn hold_back(&mut self) {
+        self.held.get_or_insert_default();
+    }
+
+    pub fn is_held_back(&self) -> bool {
+        self.held.is_some()
+    }
+
+    /// The locks that would have been made or changed since [`LockFiles::hold_back`].
+    pub fn held_back(&self) -> Vec<HeldLock> {
+        let Some(HeldLocks(held)) = &self.held else { return Vec::new() };
+        held.get().values().filter(|lock| lock.before.as_ref() != Some(&lock.after)).cloned().collect()
+    }
+
+    /// Reads one lock, with the changes that were held back.
+    fn read(&self, path: &Path) -> Result<Lock> {
+        let held = self.held.as_ref().and_then(|held| Some(held.0.get().get(path)?.after.clone()));
+        held.map_or_else(|| Lock::load(path), Ok)
+    }
+
+    /// Changes one lock, on disk or held back. Returns whether it changed.
+    pub fn edit(&self, path: &Path, change: impl FnOnce(&mut Lock)) -> Result<bool> {
+        let Some(HeldLocks(held)) = &self.held else { return Lock::edit(path, change) };
+        let current = self.read(path)?;
+        let mut after = current.clone();
+        change(&mut after);
+        after.drop_sources_without_pin();
+        let mut held = held.get();
+        let earlier = held.remove(path);
+        let is_changed = after != current || (earlier.is_none() && !path.exists());
+        let before = earlier.map_or_else(|| path.exists().then_some(current), |earlier| earlier.before);
+        held.insert(path.into(), HeldLock { path: path.into(), before, after });
+        Ok(is_changed)
     }
 
     /// Whether the main lock is the only one.
@@ -106,14 +166,14 @@ impl LockFiles {
     }
 
     pub fn load(&self) -> Result<Locks> {
-        let main = Lock::load(&self.main)?;
+        let main = self.read(&self.main)?;
         let Some(listed_by_main) = self.listed.first() else {
             return Ok(Locks { merged: main, ..Locks::default() });
         };
         let pinned_by_main = HashSet::<PinKey>::from_iter(main.keys());
         let mut locks = vec![(&self.main, main)];
         for path in &self.others {
-            locks.push((path, Lock::load(path)?));
+            locks.push((path, self.read(path)?));
         }
 
         // The last overlay wins, so the locks are laid on in reverse order. The second loop then puts each
@@ -172,7 +232,7 @@ impl LockFiles {
         };
         let mut changed = false;
         for path in &self.others {
-            changed |= Lock::edit(path, move_pins)?;
+            changed |= self.edit(path, move_pins)?;
         }
         Ok(changed)
     }

@@ -44,7 +44,7 @@ impl Job {
         let reporter = self.reporter.clone();
         let borrowed = self.borrowed.clone();
         let cause = Cause::command(self.options.command.unwrap_or("download"));
-        let lock = self.writes_lock().then(|| self.options.lock.main.clone());
+        let lock = self.writes_lock().then(|| self.options.lock.clone());
         blocking(move || {
             let _alone = alone;
             let store = || match (writer, artifacts) {
@@ -73,9 +73,14 @@ impl Job {
                 }
             };
             let Some(lock) = lock.filter(|_| !pins.is_empty()) else { return store() };
-            // The new lock is drafted while the index is saved, but written only once that has succeeded.
-            let (stored, edit) = sync::join(store, || Lock::draft(&lock, repin));
-            let changed = stored.and(edit)?.write()?;
+            let changed = if lock.is_held_back() {
+                store()?;
+                lock.edit(&lock.main, repin)?
+            } else {
+                // The new lock is drafted while the index is saved, but written only once that has succeeded.
+                let (stored, edit) = sync::join(store, || Lock::draft(&lock.main, repin));
+                stored.and(edit)?.write()?
+            };
             let mut unsaved = unsaved.get();
             unsaved.written += pins.len();
             unsaved.lock_changed |= changed;

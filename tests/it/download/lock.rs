@@ -203,3 +203,39 @@ fn one_architecture_moves_to_another_build_while_the_other_stays() {
         );
     }
 }
+
+#[test]
+fn a_dry_run_of_lock_shows_only_what_would_move_and_writes_nothing() {
+    let old = Image::multi(&BOTH, "old");
+    let new = Image::multi(&BOTH, "new");
+    let (upstream, sandbox, moving) = listing(&old);
+    let staying = upstream.push("stays:1", &old);
+    let leaving = upstream.push("leaves:1", &old);
+    sandbox.list("images", &[&moving, &staying, &leaving]);
+    sandbox.run("lock --dry-run").ok().says("3 would be added");
+    assert!(!sandbox.path(LOCK).exists());
+    sandbox.run("lock").ok();
+    let before = sandbox.read(LOCK);
+
+    upstream.push("app:1", &new);
+    assert_eq!(sandbox.run("lock --dry-run").ok().stdout, "No pin would move.\n");
+    let coming = upstream.push("comes:1", &old);
+    sandbox
+        .list("images", &[&moving, &staying, &format!("{{ref: '{}/comes', tags: {{}}}}", upstream.host())]);
+    sandbox.run("lock --dry-run --update").ok().says("would differ: tags").never_says(&staying);
+    let preview = sandbox.run("lock --dry-run --update --json").ok().json();
+    let preview = &preview["would_change"][0];
+    assert_eq!(preview["added"][0]["name"], coming);
+    assert_eq!(preview["removed"][0]["name"], leaving);
+    assert_eq!(preview["changed"][0]["to"]["digest"], new.digest());
+    assert_eq!(sandbox.read(LOCK), before);
+    assert!(!sandbox.path("store").exists());
+
+    sandbox.write("before.lock", before).run("lock --update").ok();
+    let moved = sandbox.run(&format!("diff before.lock {LOCK} --json")).ok().json();
+    for key in ["added", "changed", "removed", "unchanged"] {
+        assert_eq!(preview[key], moved[key], "{key}");
+    }
+    upstream.remove("/app/");
+    sandbox.run("lock --dry-run --update").exits(1).says("more may move").never_says("No pin would move");
+}
