@@ -270,8 +270,12 @@ impl Lock {
         if lock == before && path.exists() {
             return Ok(LockDraft { path, text: None, _locked_folder: locked_folder });
         }
-        let text = format!("{HEADER}{}", yaml::to_string(&lock)?);
-        Ok(LockDraft { path, text: Some(text), _locked_folder: locked_folder })
+        Ok(LockDraft { path, text: Some(lock.to_text()?), _locked_folder: locked_folder })
+    }
+
+    /// The content of its file.
+    pub fn to_text(&self) -> Result<String> {
+        Ok(format!("{HEADER}{}", yaml::to_string(self)?))
     }
 }
 
