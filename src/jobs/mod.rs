@@ -3,6 +3,7 @@
 //! `cli` turns flags into a job's options and prints its report. Jobs reach the artifact kinds through
 //! `kinds::ALL`.
 
+pub mod audit;
 pub mod bundle;
 pub mod diff;
 pub mod download;
