@@ -30,6 +30,8 @@ mod check;
 
 mod fetch;
 
+mod versions;
+
 mod recording;
 
 mod kinds;

@@ -34,6 +34,7 @@ use crate::routes::description::{Address, Description, Pinned, Words};
 use crate::store::{Artifact, Kind, Store, View};
 use crate::util::error::{Origin, Result};
 use crate::util::progress::Reporter;
+use crate::versions::Versions;
 
 /// Every kind, in the order of columns and findings.
 pub const ALL: [&dyn ArtifactKind; 6] =
@@ -176,6 +177,9 @@ pub trait ArtifactKind: Sync {
     /// What the server puts before a record's name in a URL, such as `files/`. The page's search
     /// strips it from a URL that is pasted in.
     fn url_prefix(&self) -> Option<&'static str>;
+
+    /// How `outdated` finds the kind's newer versions. With `None`, it has no versions.
+    fn versions(&self) -> Option<&'static dyn Versions>;
 
     /// How pods and deployers use the kind. With `None`, no cluster fetches it.
     fn in_cluster(&self) -> Option<&'static dyn InCluster>;

@@ -90,7 +90,7 @@ fn shown<'a>(modules: impl IntoIterator<Item = &'a Module>) -> Vec<String> {
 }
 
 /// The top modules. Each imports only from those before it.
-const LAYERS: [&str; 20] = [
+const LAYERS: [&str; 21] = [
     "util",
     "model",
     "crypto",
@@ -104,6 +104,7 @@ const LAYERS: [&str; 20] = [
     "routes",
     "check",
     "fetch",
+    "versions",
     "recording",
     "kinds",
     "needs",

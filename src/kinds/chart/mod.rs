@@ -54,6 +54,7 @@ use crate::store::names::{self, file_path};
 use crate::store::{Artifact, Kind, View};
 use crate::util::error::{Origin, Result};
 use crate::util::progress::Reporter;
+use crate::versions::Versions;
 use entry::ChartSource;
 use record::Held;
 
@@ -242,6 +243,10 @@ impl ArtifactKind for Charts {
     }
 
     fn url_prefix(&self) -> Option<&'static str> {
+        None
+    }
+
+    fn versions(&self) -> Option<&'static dyn Versions> {
         None
     }
 

@@ -49,6 +49,7 @@ use crate::routes::description::{
 use crate::store::{Artifact, Kind, View, names};
 use crate::util::error::{Origin, Result};
 use crate::util::progress::Reporter;
+use crate::versions::Versions;
 
 /// The [`ArtifactKind`] of plain files.
 pub struct Files;
@@ -214,6 +215,10 @@ impl ArtifactKind for Files {
 
     fn url_prefix(&self) -> Option<&'static str> {
         Some("files/")
+    }
+
+    fn versions(&self) -> Option<&'static dyn Versions> {
+        None
     }
 
     fn in_cluster(&self) -> Option<&'static dyn InCluster> {

@@ -66,6 +66,7 @@ use crate::routes::{PATH, Routes};
 use crate::store::{Artifact, Kind, View, names};
 use crate::util::error::{Origin, Result};
 use crate::util::progress::Reporter;
+use crate::versions::Versions;
 use record::Held;
 use unpinned::Unpinned;
 
@@ -221,6 +222,10 @@ impl ArtifactKind for Git {
 
     fn url_prefix(&self) -> Option<&'static str> {
         Some("git/")
+    }
+
+    fn versions(&self) -> Option<&'static dyn Versions> {
+        None
     }
 
     fn in_cluster(&self) -> Option<&'static dyn InCluster> {

@@ -60,6 +60,7 @@ use crate::routes::description::{Address, Command, Description, Pinned, Words, p
 use crate::store::{Artifact, Kind, View, names};
 use crate::util::error::{Origin, Result};
 use crate::util::progress::Reporter;
+use crate::versions::Versions;
 use entry::Image;
 use pin::tags_key;
 
@@ -259,6 +260,10 @@ impl ArtifactKind for Images {
     }
 
     fn url_prefix(&self) -> Option<&'static str> {
+        None
+    }
+
+    fn versions(&self) -> Option<&'static dyn Versions> {
         None
     }
 

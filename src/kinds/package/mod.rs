@@ -54,6 +54,7 @@ use crate::routes::description::{Address, Command, Description, Pinned, Words, w
 use crate::store::{Artifact, Kind, View};
 use crate::util::error::{Origin, Result};
 use crate::util::progress::Reporter;
+use crate::versions::Versions;
 
 pub use catalogue::{Catalogue, Section};
 pub use cover::{Lack, Target, targets};
@@ -211,6 +212,10 @@ impl ArtifactKind for Packages {
     }
 
     fn url_prefix(&self) -> Option<&'static str> {
+        None
+    }
+
+    fn versions(&self) -> Option<&'static dyn Versions> {
         None
     }
 

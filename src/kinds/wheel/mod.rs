@@ -46,6 +46,7 @@ use crate::routes::description::{Address, Command, Description, Pinned, Words, p
 use crate::store::{Artifact, Kind, View, names};
 use crate::util::error::{Origin, Result};
 use crate::util::progress::Reporter;
+use crate::versions::Versions;
 
 /// The [`ArtifactKind`] of Python packages.
 pub struct Wheels;
@@ -178,6 +179,10 @@ impl ArtifactKind for Wheels {
 
     fn url_prefix(&self) -> Option<&'static str> {
         Some("pypi/files/")
+    }
+
+    fn versions(&self) -> Option<&'static dyn Versions> {
+        None
     }
 
     fn in_cluster(&self) -> Option<&'static dyn InCluster> {
