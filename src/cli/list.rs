@@ -9,14 +9,14 @@ use super::console::{Console, table};
 use super::flags::{ChoiceFlags, StoreFlag};
 use super::verify::bundle::{self, KeyFlag};
 use crate::jobs::bundle::inspect;
-use crate::jobs::upkeep::cyclonedx;
+use crate::jobs::upkeep::cyclonedx::Bill;
 use crate::jobs::upkeep::inventory::Inventory;
 use crate::jobs::upkeep::listing::{ListedArtifact, Listing};
 use crate::jobs::upkeep::why;
 use crate::needs::part;
 use crate::needs::patterns::Patterns;
 use crate::plan::want::Selection;
-use crate::store::{Artifact, Kind, Store};
+use crate::store::{Artifact, Kind, Store, View};
 use crate::util::error::{Error, Result};
 use crate::util::wording::{count, join, size};
 
@@ -96,13 +96,21 @@ pub fn run(mut args: Args, console: &Console) -> Result<bool> {
             explanations.into_iter().map(|one| (one.json, one.line)).unzip();
         return console.result(true, &json!({"why": documents}), || lines.join("\n"));
     }
+    let render = match args.format {
+        Format::Table => text,
+        Format::Names => names,
+        Format::Cyclonedx => return print_bill(&View::read(store)?, &args, console),
+    };
     let listing = Listing::of(&store, chosen(&store, store.index()?.artifacts, &args)?);
-    match args.format {
-        Format::Table => console.result(true, &listing, || text(&listing)),
-        Format::Names => console.result(true, &listing, || names(&listing)),
-        // CycloneDX's schema allows no extra fields, so `--json` does not add `ok` or `warnings`.
-        Format::Cyclonedx => console.print(&pretty(&cyclonedx::document(&listing))?).map(|()| true),
-    }
+    console.result(true, &listing, || render(&listing))
+}
+
+/// CycloneDX's schema allows no extra fields, so `--json` does not add `ok` or `warnings`.
+fn print_bill(view: &View, args: &Args, console: &Console) -> Result<bool> {
+    let mut records = chosen(&view.store, view.artifacts.clone(), args)?;
+    Listing::sort(&mut records);
+    let listing = Listing::of(&view.store, records.clone());
+    console.print(&pretty(&Bill::of_store(&listing, &records, view))?).map(|()| true)
 }
 
 /// Shows a bundle's artifacts. One is `whole` if it needs nothing of the bundle's base.
@@ -131,9 +139,8 @@ fn run_on_bundle(paths: &[PathBuf], args: &Args, console: &Console) -> Result<bo
         }),
         Format::Names => console.result(true, &document, || names(&listing)),
         Format::Cyclonedx => {
-            let mut document = cyclonedx::document(&listing);
-            document["metadata"]["component"] = bundle::component(summary);
-            console.print(&pretty(&document)?).map(|()| true)
+            let bill = Bill::of_bundle(&listing, bundle::component(summary));
+            console.print(&pretty(&bill)?).map(|()| true)
         }
     }
 }

@@ -14,6 +14,7 @@ mod convert;
 mod diff;
 mod download;
 mod export;
+mod find;
 mod flags;
 mod gc;
 mod history;
@@ -90,6 +91,8 @@ enum Command {
     Lock(lock::Args),
     /// Show what a store or a bundle holds
     List(list::Args),
+    /// Show which images, programs, packages and wheels have a package
+    Find(find::Args),
     /// Show what changed a store: when, by which command, from which bundle, signed by whom
     History(history::Args),
     /// Hash every blob in a store or a bundle
@@ -138,6 +141,7 @@ impl Command {
             Self::Scan(args) => scan::run(args, console),
             Self::Lock(args) => lock::run(args, console),
             Self::List(args) => list::run(args, console),
+            Self::Find(args) => find::run(args, console),
             Self::History(args) => history::run(args, console),
             Self::Verify(args) => verify::run(args, console),
             Self::Diff(args) => diff::run(args, console),

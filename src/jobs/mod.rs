@@ -7,6 +7,7 @@ pub mod audit;
 pub mod bundle;
 pub mod diff;
 pub mod download;
+pub mod find;
 pub mod node_config;
 pub mod preflight;
 pub mod push;

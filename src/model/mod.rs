@@ -2,6 +2,7 @@
 
 pub mod arch_words;
 pub mod command;
+pub mod deb_version;
 pub mod digest;
 pub mod endpoint;
 pub mod manifest;

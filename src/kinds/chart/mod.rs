@@ -49,7 +49,7 @@ use crate::model::reference::LOCAL;
 use crate::plan::Plan;
 use crate::recording::{Recorder, Session};
 use crate::routes::Routes;
-use crate::routes::description::{Address, Command, Description, HELM_CA, Pinned, Words, word};
+use crate::routes::description::{Address, Command, Description, HELM_CA, Pinned, Words, purl_part, word};
 use crate::store::names::{self, file_path};
 use crate::store::{Artifact, Kind, View};
 use crate::util::error::{Origin, Result};
@@ -306,6 +306,9 @@ impl ArtifactKind for Charts {
                 ),
             }
         });
-        Description { class: "application", purl: None, commands: commands.collect(), checked: None }
+        let purl = Held::of(held).map(|Held { name, version, .. }| {
+            format!("pkg:generic/{}@{}?checksum={}", purl_part(name), purl_part(version), held.digest())
+        });
+        Description { class: "application", purl, commands: commands.collect(), checked: None }
     }
 }

@@ -256,7 +256,11 @@ impl ArtifactKind for Git {
         });
         let purl = held.as_ref().map(|Held { repo, target, .. }| {
             let name = purl_part(repo.rsplit('/').next().unwrap_or_default());
-            format!("pkg:generic/{name}?vcs_url={}", purl_part(&format!("git+{repo}@{}", target.commit)))
+            let version = purl_part(&target.short().map_or_else(|| target.commit.to_string(), str::to_owned));
+            format!(
+                "pkg:generic/{name}@{version}?vcs_url={}",
+                purl_part(&format!("git+{repo}@{}", target.commit))
+            )
         });
         Description { class: "data", purl, commands: command.collect(), checked: None }
     }

@@ -7,6 +7,7 @@ use std::io::{BufRead, BufReader, Read};
 use super::records::{Expr, Record, Relation, Relations, Sense, Text};
 use super::schema::DistroType;
 use super::{deb, rpm};
+use crate::model::deb_version;
 use crate::model::digest::{Checksum, Digest};
 use crate::model::platform::Arch;
 use crate::store::Kind;
@@ -78,7 +79,7 @@ impl Format {
     /// Compares two versions by this format's rules.
     pub fn compare(self, left: &str, right: &str) -> Ordering {
         match self {
-            Self::Deb => deb::version::compare(left, right),
+            Self::Deb => deb_version::compare(left, right),
             Self::Rpm => rpm::version::compare(left, right),
         }
     }

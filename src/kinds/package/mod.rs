@@ -256,7 +256,7 @@ impl ArtifactKind for Packages {
         };
         Description {
             class,
-            purl: None,
+            purl: contents::purl(held),
             commands: Vec::from_iter(command.map(|command| command.getting(format!("{name}={version}")))),
             checked: held.meta.get(&held::CHECKSUM),
         }

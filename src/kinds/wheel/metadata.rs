@@ -22,6 +22,8 @@ use crate::util::wording::excerpt;
 
 const MAX_MEMBER: u64 = 16 << 20;
 const MAX_UNPACKED: u64 = 8 << 30;
+/// How much of an sdist is unpacked to find its `PKG-INFO` alone.
+const MAX_SEARCHED: u64 = 8 << 20;
 const MAX_REQUIREMENTS: usize = 10_000;
 
 /// What builds an sdist that names nothing. Before version 24, pip asks for `wheel` too.
@@ -96,6 +98,25 @@ impl Metadata {
     }
 }
 
+/// The `METADATA` of the wheel with this file name, or the `PKG-INFO` of such an sdist, if that can be read.
+pub fn fields_text(file_name: &str, content: impl Read + Seek) -> Option<String> {
+    let is_wheel = file_name.ends_with(".whl");
+    let is_wanted = |path: &str| match path.trim_start_matches("./").split_once('/') {
+        Some((folder, name)) if is_wheel => folder.ends_with(".dist-info") && name == "METADATA",
+        Some((_, name)) => name == "PKG-INFO",
+        None => false,
+    };
+    if is_wheel || file_name.ends_with(".zip") {
+        let mut zip = zip::ZipArchive::new(content).ok()?;
+        let position = zip.file_names().position(|name| name.is_ok_and(|name| is_wanted(&name)))?;
+        return read_member(zip.by_index(position).ok()?).ok();
+    }
+    let mut tar = Tar::new(compress::limited_reader(content, MAX_SEARCHED).ok()?);
+    let mut entries = tar.members().ok()?.map_while(|entry| entry.ok());
+    let entry = entries.find(|entry| is_wanted(&String::from_utf8_lossy(&entry.path_bytes())))?;
+    read_member(entry).ok()
+}
+
 fn of_wheel(file: &File, members: &Members) -> Result<Metadata> {
     let text = members.get(&Member::Fields).ok_or_else(|| Error::failed("it has no METADATA"))?;
     let format = members.get(&Member::Format).and_then(|text| fields(text, "wheel-version").pop());
@@ -164,7 +185,7 @@ fn parse_all(lines: &[String]) -> Result<Vec<Requirement>> {
 }
 
 /// The values of one field in a text with the form of a mail, where an indented line continues the one before.
-fn fields(text: &str, name: &str) -> Vec<String> {
+pub fn fields(text: &str, name: &str) -> Vec<String> {
     let mut values: Vec<String> = Vec::new();
     let mut is_in_field = false;
     // The fields end at the first empty line, which the package's description follows.

@@ -103,7 +103,7 @@ impl<'a> Lookup<'a> {
     }
 
     /// The records that have the index, manifest or config with this digest.
-    fn build(&self, digest: &Digest) -> &[usize] {
+    pub fn build(&self, digest: &Digest) -> &[usize] {
         let by_blob = || self.by_blob.get_or_init(|| self.read_all_manifests()).get(digest);
         self.by_digest.get(digest).or_else(by_blob).map_or(&[], Vec::as_slice)
     }

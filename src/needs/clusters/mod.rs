@@ -2,13 +2,14 @@
 //!
 //! A *note* is the result of reading one cluster. It holds names and digests, and is matched to the store's
 //! records each time, so it also keeps what arrives later. [`update`] says how a new read changes the notes, and
-//! [`kept`] which records they keep.
+//! [`kept`] which records they keep. [`runs`] tells those that pods run from the rest.
 //!
 //! A read that finds nothing new is not committed, so that a timer does not fill the history. Only its time is
 //! written, to a cache beside the index. If that is lost, a note merely looks older than it is.
 
 pub mod kept;
 mod lookup;
+pub mod runs;
 pub mod update;
 
 use std::collections::BTreeMap;

@@ -6,7 +6,7 @@ use maud::{Markup, html};
 use super::gaps::Gaps;
 use super::grid::Grid;
 use super::imports::Imports;
-use super::{command, recording, setup};
+use super::{command, packages, recording, setup};
 use crate::jobs::serve::snapshot::Snapshot;
 use crate::jobs::serve::state::App;
 use crate::jobs::serve::urls;
@@ -98,5 +98,6 @@ pub fn render(
                 (command(&text))
             }
         }
+        (packages::of_artifact(snapshot, held))
     })
 }

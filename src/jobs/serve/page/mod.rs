@@ -6,6 +6,7 @@ mod gaps;
 mod grid;
 mod imports;
 mod overview;
+mod packages;
 mod patterns;
 mod programs;
 mod recorded;

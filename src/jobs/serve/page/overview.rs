@@ -10,7 +10,7 @@ use maud::{Markup, html};
 use super::gaps::Gaps;
 use super::grid::{Grid, Row, shown};
 use super::search::Search;
-use super::{link, link_to, recorded, recording, setup};
+use super::{link, link_to, packages, recorded, recording, setup};
 use crate::jobs::serve::access::Caller;
 use crate::jobs::serve::snapshot::Snapshot;
 use crate::jobs::serve::state::App;
@@ -104,7 +104,7 @@ pub fn render(app: &App, snapshot: &Snapshot, request: &Parts, address: &Address
             a href="#held" { "Search" }
         }
         // Results come first, so that they are in view also where a link has lost its fragment.
-        @if filter.is_set() { (held) }
+        @if filter.is_set() { (held) (packages::search(snapshot, request)) }
         @if let Some(recording) = recording { (recorded::render(recording)) }
         (setup::section(app, snapshot, address, &urls::field(request, "for")))
         (recent_misses(app, snapshot, Caller::of(request), most_misses))
@@ -115,7 +115,7 @@ pub fn render(app: &App, snapshot: &Snapshot, request: &Parts, address: &Address
 fn form(filter: &Filter, totals: &[(Kind, usize)]) -> Markup {
     html! {
         form action="./#held" role="search" {
-            input type="search" name="q" value=(filter.query) placeholder="Name, digest or bundle" aria-label="Search";
+            input type="search" name="q" value=(filter.query) placeholder="Name, package, digest or bundle" aria-label="Search";
             select name="kind" aria-label="Kind" {
                 option value="" { "All kinds" }
                 @for (kind, _) in totals { option selected[filter.kind == kind.name()] { (kind.name()) } }

@@ -94,6 +94,17 @@ pub fn sha1(record: &Record) -> Option<String> {
     found
 }
 
+/// The text of one element in a `<package>`'s `<format>`, such as `license`. Empty if there is none.
+pub fn format_field(text: &str, name: &str) -> Result<String> {
+    let mut found = String::new();
+    xml::walk(text, "package", |element| {
+        if element.parent() == "format" && element.name() == name {
+            found = element.text().into_owned();
+        }
+    })?;
+    Ok(found)
+}
+
 /// Searches `filelists` for the `wanted` paths. Returns those that each package has, by the hex digits of
 /// its checksum.
 pub fn owners(filelists: impl BufRead, wanted: &HashSet<String>) -> Result<HashMap<String, Vec<String>>> {
