@@ -106,6 +106,7 @@ impl<'a> Rpm<'a> {
             (5092, Value::Texts(vec![&payload_digest])),
         ];
         tags.extend(self.all("source").is_empty().then_some((1044, Value::Text("source.rpm"))));
+        tags.extend(self.all("license").into_iter().map(|name| (1014, Value::Text(name))));
         let main = header(tags);
         let rest = [&main, payload.as_bytes()].concat();
         let (tag, signed) = if self.all("style").is_empty() { (268, &main) } else { (1002, &rest) };
