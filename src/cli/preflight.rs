@@ -232,7 +232,8 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     console.result(ok, &report, || text(&report, ok))
 }
 
-fn write(path: &Path, content: &str) -> Result<()> {
+/// Writes a report for CI, and makes its folder.
+pub fn write(path: &Path, content: &str) -> Result<()> {
     std::fs::create_dir_all(crate::util::fs::parent(path))
         .and_then(|()| std::fs::write(path, content))
         .doing("write", path)

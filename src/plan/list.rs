@@ -47,7 +47,7 @@ keys! {
         verify: Vec<At<VerifyRule>>,
         /// The path or URL of a Sigstore trusted_root.json that replaces the built-in one.
         trusted_root: Option<At<String>>,
-        /// Findings that preflight shows but does not fail on.
+        /// Findings that preflight or audit shows but does not fail on.
         waivers: Vec<At<Waiver>>,
         /// What another tool's list needs and no entry fetches. `stowage convert` writes this.
         left_out: Vec<At<LeftOut>>,
@@ -124,9 +124,15 @@ impl Short for Rke2 {
 keys! {
     /// A finding to let pass.
     Waiver {
-        /// A glob over the finding's name.
+        /// A glob over the finding's name; with `audit`, over the artifact's.
         #[serde(rename = "match")]
         pattern: String,
+        /// Makes it a waiver for `stowage audit`: an advisory's id, not-looked-into, unknown-severity or old-database.
+        audit: Option<At<String>>,
+        /// With `audit`, a glob over the package's name.
+        package: Option<At<String>>,
+        /// With `audit`, the last day on which it holds, as YYYY-MM-DD.
+        until: Option<At<String>>,
         /// Why it is acceptable.
         reason: String,
         /// Only for these architectures.

@@ -4,6 +4,7 @@
 //! variables filled in. Lists group their entries into named *components*, and a component has a *section*
 //! for each kind of entry, such as `images:`.
 
+pub mod audit_waivers;
 pub mod components;
 pub mod forms;
 pub mod kube_versions;

@@ -6,6 +6,7 @@
 
 use std::collections::BTreeSet;
 
+use super::audit_waivers::AuditWaiver;
 use super::components::Components;
 use super::forms::is_default;
 use super::list::Lists;
@@ -182,6 +183,9 @@ impl Lists {
             }
             plan.rules.add(&source.file, &source.list.rules, &source.list.operators)?;
             for waiver in &source.list.waivers {
+                if AuditWaiver::read(source, waiver)?.is_some() {
+                    continue;
+                }
                 let origin = source.at(waiver.line);
                 if waiver.pattern.is_empty() || waiver.reason.is_empty() {
                     return Err(origin.invalid("a waiver needs `match:` and `reason:`"));

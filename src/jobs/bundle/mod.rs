@@ -19,7 +19,7 @@ mod build_times;
 mod by_kind;
 mod check;
 pub mod export;
-mod far_side;
+pub mod far_side;
 mod header;
 pub mod import;
 pub mod importer;

@@ -65,6 +65,9 @@ pub struct ReportedArtifact {
     pub superseded: bool,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub pushed: bool,
+    /// The site knows that it holds no packages, so an audit misses nothing without it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub no_software: bool,
 }
 
 impl ReportedArtifact {

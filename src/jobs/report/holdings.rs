@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use super::document::{ReportedArtifact, ReportedNeed};
 use super::names;
+use crate::contents::Contents;
 use crate::jobs::upkeep::verify;
+use crate::kinds;
 use crate::model::digest::Digest;
 use crate::needs::demand::Demand;
 use crate::needs::imported::Imported;
@@ -23,7 +25,7 @@ pub fn needs(imported: &Imported) -> Vec<ReportedNeed> {
 }
 
 pub fn artifacts(view: &View, imported: &Imported) -> Result<Vec<ReportedArtifact>> {
-    let mut artifacts = Vec::from_iter(view.artifacts.iter().map(describe));
+    let mut artifacts = Vec::from_iter(view.artifacts.iter().map(|record| describe(view, record)));
     for (label, need) in &imported.labels {
         let demand = Demand::of_bundle(label, need, need.artifacts()?, need.claim.arches.clone())?;
         let mut is_needed = vec![false; artifacts.len()];
@@ -36,7 +38,7 @@ pub fn artifacts(view: &View, imported: &Imported) -> Result<Vec<ReportedArtifac
     Ok(artifacts)
 }
 
-fn describe(record: &Artifact) -> ReportedArtifact {
+fn describe(view: &View, record: &Artifact) -> ReportedArtifact {
     let mut roots = Vec::from_iter(record.roots().map(|root| root.digest));
     if roots == [record.digest()] {
         roots.clear();
@@ -50,6 +52,9 @@ fn describe(record: &Artifact) -> ReportedArtifact {
         needed_by: BTreeSet::new(),
         superseded: record.superseded,
         pushed: record.pushed,
+        no_software: kinds::subjects(record)
+            .iter()
+            .all(|subject| subject.contents(view) == Contents::NoSoftware),
     }
 }
 

@@ -42,7 +42,8 @@ pub fn error(error: &Error) -> String {
     )
 }
 
-fn document(rules: Vec<Value>, results: Vec<Value>, invocation: &Value) -> String {
+/// The whole file, with one run.
+pub fn document(rules: Vec<Value>, results: Vec<Value>, invocation: &Value) -> String {
     let driver = json!({"name": "stowage", "version": env!("CARGO_PKG_VERSION"), "rules": rules});
     let run = json!({"tool": {"driver": driver}, "invocations": [invocation], "results": results});
     format!("{:#}\n", json!({"$schema": SCHEMA, "version": "2.1.0", "runs": [run]}))
@@ -69,11 +70,12 @@ fn result(finding: &Finding, level: &str, text: &str) -> Value {
 }
 
 /// A SARIF message. Braces are doubled, since a single one would start a placeholder.
-fn message(text: &str) -> Value {
+pub fn message(text: &str) -> Value {
     json!({"text": text.replace('{', "{{").replace('}', "}}")})
 }
 
-fn location(origin: &Origin) -> Value {
+/// A line of a file, as a path from the current folder.
+pub fn location(origin: &Origin) -> Value {
     let path = super::relative(&origin.file).unwrap_or_else(|| origin.file.to_string());
     let scheme = if path.starts_with('/') { "file://" } else { "" };
     let uri = format!("{scheme}{}", utf8_percent_encode(&path, PATH));
