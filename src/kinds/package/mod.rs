@@ -17,6 +17,7 @@ mod fetch;
 mod format;
 pub mod held;
 mod installs;
+mod newer;
 pub mod pin;
 mod records;
 mod repository;
@@ -99,7 +100,7 @@ impl ArtifactKind for Packages {
         plan.packages.iter().map(pin::pin_key).collect()
     }
 
-    fn update_words(&self, plan: &Plan, lock: &Lock, _: &[String]) -> Vec<String> {
+    fn update_words(&self, plan: &Plan, lock: &Lock, words: &[String]) -> Vec<String> {
         let listed = plan.packages.iter().flat_map(|want| {
             want.components.iter().cloned().chain([want.distro.clone(), want.spec.to_string()])
         });
@@ -108,7 +109,12 @@ impl ArtifactKind for Packages {
             let files = lock.packages.get(name, *arch).into_iter().flat_map(|pinned| pinned.builds.keys());
             files.map(|file| Format::from(distro.kind).name_of(file).to_owned())
         });
-        listed.chain(needed).collect()
+        let replaces_a_pin = |word: &&String| {
+            fetch::replacement(word).is_some_and(|(distro, old, _)| {
+                lock.packages.all().any(|(name, _, pins)| name == distro && pins.builds.contains_key(old))
+            })
+        };
+        listed.chain(needed).chain(words.iter().filter(replaces_a_pin).cloned()).collect()
     }
 
     /// A build that is pinned for several architectures, such as a `noarch` rpm, gives one item.
@@ -216,7 +222,7 @@ impl ArtifactKind for Packages {
     }
 
     fn versions(&self) -> Option<&'static dyn Versions> {
-        None
+        Some(&newer::PackageVersions)
     }
 
     fn in_cluster(&self) -> Option<&'static dyn InCluster> {

@@ -43,6 +43,8 @@ pub struct File {
     pub version: String,
     pub requires_python: Option<String>,
     pub source: FileSource,
+    /// The URL of the index that its Python lock found it in.
+    pub index: Option<String>,
     pub sha256: Digest,
     pub size: Option<u64>,
     pub upload_time: Option<String>,
@@ -294,6 +296,7 @@ fn choose(package: &LockedPackage, listing: &Listing, folder: &Path, wheels: &mu
             version: version.clone(),
             requires_python: package.requires_python.clone(),
             source: file.source(folder).map_err(|error| error.context(&name))?,
+            index: package.index.clone(),
             sha256: file.sha256().map_err(|error| error.context(&name))?,
             size: file.size,
             upload_time: file.upload_time(),

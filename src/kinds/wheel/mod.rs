@@ -12,6 +12,7 @@ pub mod entry;
 mod fetch;
 mod installs;
 mod metadata;
+mod newer;
 mod pylock;
 mod requirement;
 mod resolve;
@@ -182,7 +183,7 @@ impl ArtifactKind for Wheels {
     }
 
     fn versions(&self) -> Option<&'static dyn Versions> {
-        None
+        Some(&newer::WheelVersions)
     }
 
     fn in_cluster(&self) -> Option<&'static dyn InCluster> {

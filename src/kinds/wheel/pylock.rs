@@ -40,6 +40,8 @@ pub struct LockedPackage {
     #[serde(default)]
     pub version: String,
     pub marker: Option<String>,
+    /// The URL of the index that it was found in.
+    pub index: Option<String>,
     pub requires_python: Option<String>,
     #[serde(default)]
     pub wheels: Vec<LockedFile>,

@@ -246,7 +246,7 @@ fn split_entries<'a>(run: &TargetRun<'a>, locked: &DistroPins) -> (Wants<'a>, Wa
     let target = run.target;
     let moves = MovedPins::of(run, locked);
     // `--update` may name a package that is only a dependency. Each entry that needs it is resolved again.
-    let touched = locked.bringing(moves.named.iter().copied());
+    let touched = locked.bringing(moves.named.iter().chain(moves.replaced.keys()).copied());
     let outdated = locked.builds.iter().filter(|(_, build)| own::is_outdated(run, build));
     let outdated: BTreeSet<&str> = outdated.map(|(file, _)| file.as_str()).collect();
     let unpinned = locked.bringing(outdated.iter().copied());

@@ -9,6 +9,7 @@ mod keep;
 mod keys;
 mod moves;
 mod obtain;
+mod offer;
 mod other_arches;
 mod own;
 mod resolve;
@@ -38,6 +39,9 @@ use crate::store::{Artifact, Kind};
 use crate::util::error::Error;
 use crate::util::sync::Shared;
 use obtain::Obtained;
+
+pub use moves::replacement;
+pub use offer::{read_catalogue, read_offer, upstream_of};
 
 /// How many architectures' indexes are in memory at once.
 const CATALOGUES_AT_ONCE: usize = 2;
@@ -79,7 +83,7 @@ pub async fn run(job: &Job, plan: &Plan) {
                 stated.into_iter().chain([Checksum::Sha256(package.digest())]).map(|sum| (sum, package)),
             );
         }
-        let upstream = Upstream { client: &job.client, mirrors: &job.mirrors, sign_in: false };
+        let upstream = upstream_of(job);
         let runs = targets.iter().map(|target| {
             TargetRun { job, upstream, target, stored: &stored, proven: Shared::default() }
                 .finish(&catalogues)

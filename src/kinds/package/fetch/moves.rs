@@ -1,9 +1,19 @@
 //! Which of one architecture's package pins `--update` moves on.
+//!
+//! A *replacement* is a word `DISTRO/OLD=NEW` with the file names of two builds. It moves one pin to one build,
+//! where any other word moves pins to the newest.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use super::TargetRun;
 use crate::kinds::package::pin::{DistroPins, key};
+
+/// Reads a replacement as its distro, its old file and its new file.
+pub fn replacement(word: &str) -> Option<(&str, &str, &str)> {
+    let (distro, files) = word.split_once('/')?;
+    let (old, new) = files.split_once('=')?;
+    Some((distro, old, new))
+}
 
 /// The pins that `--update` releases. The solver is free to choose other builds for them.
 #[derive(Default)]
@@ -12,6 +22,8 @@ pub struct MovedPins<'a> {
     pub entries: HashSet<String>,
     /// The file names of the builds whose package `--update` names, whether it is listed or only needed.
     pub named: HashSet<&'a str>,
+    /// The file of the build that is to replace each of some pinned ones.
+    pub replaced: BTreeMap<&'a str, String>,
     /// The builds of `entries`. Where `--update` covers an entry, such as by its distro or its component,
     /// this also has the entry's dependencies. Where it only names the entry, the dependencies stay pinned.
     brought: HashSet<&'a str>,
@@ -28,6 +40,11 @@ impl<'a> MovedPins<'a> {
         let mut covered_entries = Vec::new();
         let files = pins.builds.keys().map(String::as_str);
         moves.named.extend(files.filter(|file| words.contains(target.format.name_of(file))));
+        for (distro, old, new) in words.iter().filter_map(|word| replacement(word)) {
+            if let Some((old, _)) = pins.builds.get_key_value(old).filter(|_| distro == target.name) {
+                moves.replaced.insert(old, new.into());
+            }
+        }
         for want in &target.wants {
             let entry = pins.entry(want, target.distro.recommends);
             let covered = update.covers("package", &want.components, &[target.name]);

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use futures_util::future::join_all;
 
+use super::moves::MovedPins;
 use super::other_arches::OtherArches;
 use super::{TargetRun, Wants, obtain, sha1};
 use crate::kinds::package::entry::{Package, PackageSpec};
@@ -40,12 +41,19 @@ pub async fn resolve<'a>(
             ..record
         }));
     }
-    // The solver is to prefer the packages that are listed by URL, the builds that stay pinned, and the
-    // versions that the distro's other architectures are pinned to.
+    // The solver is to prefer the packages that are listed by URL, the builds that stay pinned, those
+    // that `--update` names as replacements, and the versions that the distro's other architectures are pinned to.
     let elsewhere = OtherArches::of(run, locked);
+    let replaced = MovedPins::of(run, locked).replaced;
+    let replacements: HashSet<&String> = replaced.values().collect();
+    let is_replacement = |record: &Record| {
+        !replacements.is_empty() && replacements.contains(&run.target.format.file_name(record))
+    };
     let is_favoured = |id: &Id| {
         let record = &catalogue.records[*id];
-        record.checksum.is_some_and(|checksum| favoured.contains(&checksum)) || elsewhere.has(record)
+        record.checksum.is_some_and(|checksum| favoured.contains(&checksum))
+            || elsewhere.has(record)
+            || is_replacement(record)
     };
     let pinned: Vec<Id> =
         by_url.values().copied().chain((0..catalogue.records.len()).filter(is_favoured)).collect();
@@ -98,13 +106,33 @@ pub async fn resolve<'a>(
         }
     }
     elsewhere.warn_of_skew(run, &fresh);
+    require_replacements(run, &replaced, &resolved, &fresh);
     (resolved, fresh)
+}
+
+/// Fails for each build that `--update` was to replace, and that is still needed while the new one is not.
+fn require_replacements(
+    run: &TargetRun<'_>,
+    replaced: &BTreeMap<&str, String>,
+    resolved: &Wants<'_>,
+    fresh: &DistroPins,
+) {
+    for (old, new) in replaced {
+        let is_taken = fresh.builds.keys().any(|file| file.rsplit('/').next() == Some(new.as_str()));
+        let keeping = fresh.bringing([*old]);
+        let want = resolved.iter().find(|want| keeping.contains(&*key(want)));
+        if let Some(want) = want.filter(|_| !is_taken) {
+            let error = Error::failed(format!("`{}` does not install with {new} in its place", want.spec))
+                .hint("move the packages that need it too, as `stowage upgrade packages` does");
+            run.fail(old, want, Fault::unusable(error));
+        }
+    }
 }
 
 /// Adds the packages that are listed by URL to the catalogue, since other entries may need them too.
 /// Returns each one's id by its entry's key. An entry whose package cannot be read is reported, and removed
 /// from `open`.
-async fn add_listed_files(
+pub async fn add_listed_files(
     run: &TargetRun<'_>,
     catalogue: &mut Catalogue,
     open: &mut Wants<'_>,
