@@ -8,6 +8,7 @@ pub mod harmless;
 pub mod members;
 pub mod os;
 pub mod paths;
+pub mod program;
 pub mod progress;
 pub mod runtime;
 pub mod sync;
