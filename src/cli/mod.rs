@@ -5,6 +5,8 @@
 //! an invalid list, and otherwise 1. Doc comments on clap's types are the `--help` text.
 
 mod add;
+mod audit;
+mod audit_text;
 mod cert;
 mod cluster;
 mod completions;
@@ -93,6 +95,8 @@ enum Command {
     List(list::Args),
     /// Show which images, programs, packages and wheels have a package
     Find(find::Args),
+    /// Show the known vulnerabilities of what a store holds, or a site
+    Audit(audit::Args),
     /// Show what changed a store: when, by which command, from which bundle, signed by whom
     History(history::Args),
     /// Hash every blob in a store or a bundle
@@ -142,6 +146,7 @@ impl Command {
             Self::Lock(args) => lock::run(args, console),
             Self::List(args) => list::run(args, console),
             Self::Find(args) => find::run(args, console),
+            Self::Audit(args) => audit::run(args, console),
             Self::History(args) => history::run(args, console),
             Self::Verify(args) => verify::run(args, console),
             Self::Diff(args) => diff::run(args, console),

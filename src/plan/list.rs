@@ -47,6 +47,8 @@ keys! {
         verify: Vec<At<VerifyRule>>,
         /// The path or URL of a Sigstore trusted_root.json that replaces the built-in one.
         trusted_root: Option<At<String>>,
+        /// The ecosystems, such as Go and Debian, whose databases of advisories `audit` is to use.
+        advisories: Vec<At<String>>,
         /// Findings that preflight or audit shows but does not fail on.
         waivers: Vec<At<Waiver>>,
         /// What another tool's list needs and no entry fetches. `stowage convert` writes this.
@@ -289,10 +291,18 @@ impl Component {
 impl List {
     /// Whether a document is one of our own lists.
     pub fn fits(document: &Node) -> bool {
-        let has_own_key =
-            ["components", "sites", "operators", "trusted_root", "verify", "waivers", "left_out"]
-                .iter()
-                .any(|key| document.get(key).is_some());
+        let has_own_key = [
+            "components",
+            "sites",
+            "operators",
+            "trusted_root",
+            "verify",
+            "advisories",
+            "waivers",
+            "left_out",
+        ]
+        .iter()
+        .any(|key| document.get(key).is_some());
         has_own_key && crate::util::yaml::from_node::<Self>(document, "").is_ok()
     }
 

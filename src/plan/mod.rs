@@ -4,6 +4,7 @@
 //! variables filled in. Lists group their entries into named *components*, and a component has a *section*
 //! for each kind of entry, such as `images:`.
 
+pub mod advisories;
 pub mod audit_waivers;
 pub mod components;
 pub mod forms;
@@ -266,8 +267,20 @@ impl Plan {
     }
 }
 
-/// The keys of a list that are no section: `kubeadm:`, `k3s:`, `rke2:` and `distros:`.
+/// The keys of a list that are no section: `kubeadm:`, `k3s:`, `rke2:`, `advisories:` and `distros:`.
 impl Plan {
+    /// Adds the databases of advisories. They are the same for every architecture and every site.
+    fn add_advisories(&mut self, sources: &[Source]) -> Result<()> {
+        for (url, origin) in advisories::listed(sources)? {
+            for &arch in &self.arches {
+                let item = File { is_advisories: true, ..File::new(url.clone()) };
+                let components = [advisories::COMPONENT.to_owned()].into();
+                self.files.push(Want { item, arch, components, origin: origin.clone(), only: None });
+            }
+        }
+        Ok(())
+    }
+
     /// Adds the images and files that one version under `kubeadm:` stands for.
     fn add_kubeadm(&mut self, written: &At<String>, place: &Place<'_>) -> Result<()> {
         let version = place.scope.text(written).and_then(|text| kubeadm::version(&text));

@@ -164,6 +164,10 @@ impl Lists {
             }
             plan.add_distros(&self.sources, &global)?;
         }
+        // A run for some components alone leaves them out, but a site's share has them.
+        if selection.site.is_some() || selection.components.is_empty() {
+            plan.add_advisories(&self.sources)?;
+        }
         self.add_settings(&mut plan)?;
         plan.merge_equal()?;
         Ok(plan)

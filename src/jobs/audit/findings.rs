@@ -5,13 +5,12 @@ use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use serde::{Serialize, Serializer};
-use time::OffsetDateTime;
-use time::format_description::well_known::Rfc3339;
 
 use crate::contents::Subject;
 use crate::model::digest::Digest;
 use crate::model::platform::Arch;
 use crate::store::Kind;
+use crate::util::wording::timestamp;
 
 /// The result of an audit. Each list is sorted.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -75,6 +74,28 @@ pub enum Severity {
     Critical,
 }
 
+impl Severity {
+    pub(super) fn of_score(score: f64) -> Self {
+        match score {
+            9.0.. => Self::Critical,
+            7.0.. => Self::High,
+            4.0.. => Self::Medium,
+            _ => Self::Low,
+        }
+    }
+
+    /// Reads the word that a database has for a severity.
+    pub(super) fn of_word(word: &str) -> Option<Self> {
+        match word.trim_end_matches('*').to_lowercase().as_str() {
+            "critical" => Some(Self::Critical),
+            "high" | "important" => Some(Self::High),
+            "medium" | "moderate" => Some(Self::Medium),
+            "low" | "negligible" | "unimportant" => Some(Self::Low),
+            _ => None,
+        }
+    }
+}
+
 impl fmt::Display for Severity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(match self {
@@ -94,7 +115,7 @@ pub struct Vulnerability {
     /// Its other names, and those of the CVEs that it is about.
     pub aliases: Vec<String>,
     pub summary: String,
-    /// `None` if no advisory rates it.
+    /// The higher of its score's band and its database's own word. `None` if no advisory rates it.
     pub severity: Option<Severity>,
     /// The highest CVSS score that an advisory gives it.
     pub score: Option<f64>,
@@ -118,7 +139,7 @@ pub struct NotLookedInto {
     pub cause: Blindness,
     /// The cause, as a sentence.
     pub reason: String,
-    /// The packages that it concerns. Empty if they are not known.
+    /// The names of the packages that it concerns. Empty if they are not known.
     pub packages: Vec<String>,
 }
 
@@ -155,7 +176,7 @@ pub struct Database {
     pub name: String,
     pub digest: Digest,
     pub advisories: usize,
-    /// When its newest advisory was last changed.
+    /// When an advisory in it was last changed. The start of 1970 if none says.
     #[serde(serialize_with = "as_rfc3339")]
     pub newest: SystemTime,
     /// Whether a package of this audit was matched against it.
@@ -170,6 +191,5 @@ impl Database {
 }
 
 fn as_rfc3339<S: Serializer>(time: &SystemTime, serializer: S) -> Result<S::Ok, S::Error> {
-    let text = OffsetDateTime::from(*time).format(&Rfc3339).map_err(serde::ser::Error::custom)?;
-    serializer.serialize_str(&text)
+    serializer.collect_str(&timestamp(*time))
 }

@@ -41,6 +41,8 @@ pub struct File {
     pub own: Option<Own>,
     /// Set if `k3s:` or `rke2:` asks for the images that this file names.
     pub image_list: Option<ImageList>,
+    /// Only `advisories:` asks for it, and so it has no pin.
+    pub is_advisories: bool,
 }
 
 /// What is known of a file in which a release of k3s or RKE2 names its images.
@@ -66,6 +68,7 @@ impl File {
             trusted_root: None,
             own: None,
             image_list: None,
+            is_advisories: false,
         }
     }
 
@@ -134,6 +137,7 @@ impl Wanted for File {
                 kept.epirepo = agree("`epirepo:` path", kept.epirepo.take(), other.epirepo)?;
                 extend_new(&mut kept.alternates, other.alternates);
                 kept.allow_mismatch |= other.allow_mismatch;
+                kept.is_advisories &= other.is_advisories;
                 Ok(())
             },
         )?;
@@ -254,6 +258,7 @@ fn read_entry(scope: &Scope<'_>, entry: &schema::File, for_one_arch: bool) -> Re
         trusted_root: None,
         own: None,
         image_list: None,
+        is_advisories: false,
     })
 }
 

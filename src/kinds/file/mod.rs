@@ -74,7 +74,8 @@ impl ArtifactKind for Files {
     fn pin_keys(&self, plan: &Plan) -> Vec<PinKey> {
         let image_lists = plan.files.iter().filter(|want| want.image_list.is_some());
         let image_lists = image_lists.map(|want| pin::image_list_key(want));
-        plan.files.iter().map(|want| pin::key(want)).chain(image_lists).collect()
+        let pinned = plan.files.iter().filter(|want| !want.is_advisories);
+        pinned.map(|want| pin::key(want)).chain(image_lists).collect()
     }
 
     fn update_words(&self, plan: &Plan, _: &Lock, _: &[String]) -> Vec<String> {

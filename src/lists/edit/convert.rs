@@ -143,6 +143,7 @@ fn join(list: &mut List, more: List) {
         rules,
         trusted_root,
         verify,
+        advisories,
         waivers,
         left_out,
     } = more;
@@ -153,6 +154,7 @@ fn join(list: &mut List, more: List) {
     list.rules.extend(rules);
     list.trusted_root = list.trusted_root.take().or(trusted_root);
     list.verify.extend(verify);
+    list.advisories.extend(advisories);
     list.waivers.extend(waivers);
     list.left_out.extend(left_out);
     for (prefix, targets) in mirrors {

@@ -3,6 +3,7 @@
 //!
 //! `sources` does the asking of servers.
 
+mod advisories;
 pub mod image_lists;
 mod own;
 mod root;
@@ -31,7 +32,7 @@ use sources::{pinned, probe, unpinned};
 
 /// What the run found out about one file, or fetched of it.
 struct Taken {
-    /// `None` only if a dry run or a probe met a file that has no pin yet.
+    /// `None` for a database of advisories, and if a dry run or a probe met a file that has no pin yet.
     pin: Option<FilePin>,
     status: Status,
     /// The file's blob in the store. Set only in a run that fetches.
@@ -164,6 +165,9 @@ fn new_record(job: &Job, file: &Want<File>, taken: &Taken, blob: &Descriptor) ->
 async fn take(job: &Job, file: &Want<File>, arches: &[Arch]) -> Result<Taken, Failure> {
     if let Some(on_disk) = &file.own {
         return Ok(own::take(job, file, on_disk).await?);
+    }
+    if file.is_advisories {
+        return advisories::take(job, file).await;
     }
     if file.trusted_root.is_some() {
         return Ok(root::take(job, file).await?);
