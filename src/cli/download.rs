@@ -3,6 +3,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use clap::builder::BoolishValueParser;
 
@@ -11,6 +12,7 @@ use super::flags::{ChoiceFlags, ListFlags, StoreFlag};
 use super::network::{MirrorFlags, NetworkFlags};
 use super::scan::ScanFlags;
 use super::{block_on_one_thread, summary};
+use crate::contents::syft::Syft;
 use crate::fetch::options::{CodeCheck, Mode, Options};
 use crate::jobs::download;
 use crate::lock::files::LockFiles;
@@ -35,6 +37,14 @@ pub struct Args {
     #[arg(long, env = "STOWAGE_REFERRERS", value_parser = BoolishValueParser::new())]
     referrers: bool,
 
+    /// List the packages in each image and program of the store with syft, for `find` and `audit`
+    #[arg(long, env = "STOWAGE_SBOM", value_parser = BoolishValueParser::new())]
+    sbom: bool,
+
+    /// How long one run of syft may take [default: 600]
+    #[arg(long, value_name = "SECONDS", env = "STOWAGE_SBOM_TIMEOUT", value_parser = super::network::seconds)]
+    sbom_timeout: Option<Duration>,
+
     /// Look for another machine's code in archives and all through images, not only at their entrypoints
     #[arg(long, env = "STOWAGE_DEEP", value_parser = BoolishValueParser::new())]
     deep: bool,
@@ -48,7 +58,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, console: &Console) -> Result<bool> {
-    let Args { dry_run, keep_digests, referrers, deep, no_deep, pin } = args;
+    let Args { dry_run, keep_digests, referrers, sbom, sbom_timeout, deep, no_deep, pin } = args;
     let code_check = match (deep, no_deep) {
         (true, true) => {
             return Err(Error::invalid("--deep and --no-deep contradict each other")
@@ -58,8 +68,9 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         (false, true) => CodeCheck::Nothing,
         (false, false) => CodeCheck::Entrypoints,
     };
+    let syft = (sbom && !dry_run).then(|| Syft::find(sbom_timeout)).transpose()?;
     let (plan, options) = pin.prepare(if dry_run { Mode::DryRun } else { Mode::Fetch }, console)?;
-    pin.execute(plan, Options { keep_digests, referrers, code_check, ..options }, console)
+    pin.execute(plan, Options { keep_digests, referrers, code_check, syft, ..options }, console)
 }
 
 // The flags that `download` and `lock` share. A doc comment here would become help text.

@@ -42,6 +42,10 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["listed", "site"])]
     pushed: bool,
 
+    /// Leave out what `download --sbom` has made, for a far side with stowage 0.2 or older
+    #[arg(long)]
+    no_sbom: bool,
+
     /// Write FILE.000, FILE.001, … of at most this size, such as 500MB; 4095MiB suits FAT32
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     split: Option<u64>,
@@ -223,6 +227,7 @@ pub fn run(mut args: Args, console: &Console) -> Result<bool> {
         selection,
         kinds: args.kind,
         pushed: args.pushed,
+        no_sbom: args.no_sbom,
         split: args.split,
         since: Vec::new(),
         patch: args

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::console::{Console, table};
 use super::lock_preview::LockPreview;
+use crate::contents::tally::Tally;
 use crate::fetch::options::{Mode, Options};
 use crate::fetch::outcome::{Outcome, Status, Summary};
 use crate::kinds::{self, ArtifactKind};
@@ -53,6 +54,9 @@ pub fn show(report: &Summary, options: &Options, console: &Console) -> Result<bo
     } else {
         json!({})
     };
+    if let Some(tally) = &report.sboms {
+        document["sboms"] = json!(tally);
+    }
     if let Some(preview) = preview {
         document["would_change"] = json!(preview);
         let failures = failed.len() + report.errors.len();
@@ -123,6 +127,7 @@ fn text(report: &Summary, options: &Options, time: Duration) -> String {
             .map(|(registry, number)| format!("{} at {registry}", count(*number, "manifest request")));
         text += &format!("That takes {}, and one for each signature or SBOM.\n", join(each));
     }
+    text.extend(report.sboms.as_ref().map(sboms_text));
     if !report.needs_login.is_empty() {
         text += &format!(
             "Marked as needing a login, so that `serve` does not give it to all: {}.\n",
@@ -133,4 +138,20 @@ fn text(report: &Summary, options: &Options, time: Duration) -> String {
         0 => text,
         failures => text + &format!("{}; see above.\n", count(failures, "failure")),
     }
+}
+
+/// A line on the SBOMs, and one for each image or file that was not looked into.
+fn sboms_text(tally: &Tally) -> String {
+    let Tally { made, from_publishers, present, not_looked_into } = tally;
+    let mut text =
+        format!("SBOMs: {made} made, {from_publishers} from publishers, {present} in the store already.\n");
+    if !not_looked_into.is_empty() {
+        text += "Not looked into:\n";
+    }
+    for gap in not_looked_into {
+        let arches =
+            if gap.arches.is_empty() { String::new() } else { format!(" for {}", join(&gap.arches)) };
+        text += &format!("  {}{arches}: {}\n", gap.name, gap.why);
+    }
+    text
 }

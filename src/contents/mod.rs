@@ -5,7 +5,10 @@
 //! subject's record, and `find` and `audit` read it. `kinds::subjects` gives the subjects of a record.
 
 mod package;
+pub mod publisher;
 mod sbom;
+pub mod syft;
+pub mod tally;
 
 use std::collections::BTreeSet;
 
@@ -14,6 +17,7 @@ use crate::model::platform::Arch;
 use crate::store::{Artifact, Store, View};
 use crate::util::error::Result;
 use crate::util::wording::some_of;
+use syft::Syft;
 
 pub use package::Package;
 pub use sbom::{Author, Sbom};
@@ -39,6 +43,9 @@ pub trait Scanned: Sync {
 
     /// What can be told of a subject without syft. `None` if it takes syft.
     fn without_syft(&self, view: &View, subject: &Subject<'_>) -> Result<Option<Contents>>;
+
+    /// Runs syft on a copy of a subject. What another run would meet again is in [`Sbom::unread`], and is no error.
+    fn scan(&self, store: &Store, subject: &Subject<'_>, syft: &Syft) -> Result<Sbom>;
 }
 
 /// One thing to look into: one platform of an image, or the content of any other record.
@@ -94,6 +101,14 @@ impl Subject<'_> {
     /// Reads the subject's packages. Nothing is cached, and any thread may call it.
     pub fn contents(&self, view: &View) -> Contents {
         self.read(view).unwrap_or_else(|error| Contents::NotLookedInto(error.message))
+    }
+
+    /// The subject's kind, if syft looks into that kind.
+    pub fn scanned(&self) -> Option<&'static dyn Scanned> {
+        match self.inside {
+            Inside::Scanned(kind) => Some(kind),
+            Inside::NoSoftware | Inside::Declared(_) => None,
+        }
     }
 
     fn read(&self, view: &View) -> Result<Contents> {

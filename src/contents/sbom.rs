@@ -13,7 +13,7 @@ use crate::util::error::{Error, Result};
 const ARTIFACT_TYPE: &str = "application/vnd.stowage.sbom.v1";
 const LAYER_TYPE: &str = "application/vnd.stowage.sbom.v1+json+zstd";
 /// The most that an SBOM may take as JSON.
-pub(super) const MAX_SIZE: u64 = 128 << 20;
+const MAX_SIZE: u64 = 128 << 20;
 
 /// The packages of one subject.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -70,7 +70,7 @@ impl Sbom {
     }
 
     /// Reads and verifies what [`Sbom::stage`] has stored for `subject`.
-    pub(super) fn read(store: &Store, manifest: &Descriptor, subject: &Digest) -> Result<Self> {
+    pub fn read(store: &Store, manifest: &Descriptor, subject: &Digest) -> Result<Self> {
         let manifest = store.manifest(&manifest.digest).map_err(|error| unreadable(error.message))?;
         let layer = manifest.layers.iter().find(|layer| layer.media_type == LAYER_TYPE);
         let layer = layer.ok_or_else(|| unreadable("it has a form that this stowage does not know"))?;

@@ -6,6 +6,7 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use crate::contents::syft::Syft;
 use crate::lock::files::LockFiles;
 use crate::lock::update::Update;
 use crate::plan::list::Lists;
@@ -57,6 +58,8 @@ pub struct Options {
     /// `keep_digest` and `referrers` for every image.
     pub keep_digests: bool,
     pub referrers: bool,
+    /// Set by `--sbom`: what looks into the store's images and programs once they are fetched.
+    pub syft: Option<Syft>,
     /// Manifests whose images are needed too, and how to read these and the lists' own.
     pub manifests: Vec<PathBuf>,
     pub scan: crate::discover::scan::Options,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use crate::contents::tally::Tally;
 use crate::model::digest::{Digest, Mismatch};
 use crate::model::platform::Arch;
 use crate::net::failure::Failure;
@@ -79,6 +80,8 @@ pub struct Summary {
     pub lock_changed: bool,
     /// The names of the records that upstream gives only to a login or a token.
     pub needs_login: Vec<String>,
+    /// Set with `--sbom`.
+    pub sboms: Option<Tally>,
     /// Failures that are not of one artifact: a manifest's, the store's or the lock's.
     pub errors: Vec<crate::util::error::Error>,
     /// Each warning, after the name of the artifact that it is about.

@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::{join, join_all};
 
+use super::sboms;
 use crate::fetch::job::Job;
 use crate::fetch::options::{Mode, Options};
 use crate::fetch::outcome::Summary;
@@ -80,7 +81,31 @@ pub async fn run(
     }
     let arches = std::mem::take(&mut plan.arches);
     sync::drop_aside(plan);
-    job.finish(&arches, errors).await
+    finish(job, &arches, errors).await
+}
+
+/// Saves the job's results, and then brings the store's SBOMs up to date.
+async fn finish(job: Job, arches: &[Arch], errors: Vec<Error>) -> Result<Summary> {
+    let syft = job.options.syft.clone();
+    let has_sboms = job.view.artifacts.iter().any(|record| !record.sboms.is_empty());
+    let writer = job.writer.clone().filter(|_| has_sboms || syft.is_some());
+    let reporter = job.reporter.clone();
+    let mut summary = job.finish(arches, errors).await?;
+    let Some(writer) = writer else { return Ok(summary) };
+    let update = move || {
+        let completed = syft.map(|syft| sboms::complete(&writer, &syft, &*reporter)).transpose()?;
+        sboms::forget_lost(&writer, &*reporter)?;
+        Ok(completed)
+    };
+    match blocking(update).await {
+        Ok(Some((tally, failures))) => {
+            summary.sboms = Some(tally);
+            summary.errors.extend(failures);
+        }
+        Ok(None) => {}
+        Err(error) => summary.errors.push(error),
+    }
+    Ok(summary)
 }
 
 /// Lets every kind fetch its part of the plan, and hands the job and the plan back when all have finished.

@@ -13,6 +13,7 @@ pub mod preflight;
 pub mod push;
 pub mod record;
 pub mod report;
+mod sboms;
 pub mod scan;
 pub mod serve;
 pub mod server_keys;

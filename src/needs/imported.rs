@@ -34,7 +34,11 @@ pub struct Need {
 }
 
 impl Need {
-    pub fn new(claim: Claim, bundle: String, artifacts: Vec<Artifact>) -> Result<Self> {
+    pub fn new(claim: Claim, bundle: String, mut artifacts: Vec<Artifact>) -> Result<Self> {
+        // No client needs an SBOM.
+        for record in &mut artifacts {
+            record.sboms.clear();
+        }
         let index = serde_json::from_slice(&Index { artifacts, foreign: Vec::new() }.to_bytes()?);
         Ok(Self { claim, bundle, index: index.map_err(|cause| Error::failed(cause.to_string()))? })
     }

@@ -432,7 +432,7 @@ impl Artifact {
         self.payload.as_ref().unwrap_or(self.tagged()).digest
     }
 
-    /// The manifests from which all its blobs are reached.
+    /// The manifests from which all the blobs that clients get are reached.
     pub fn roots(&self) -> impl Iterator<Item = &Descriptor> {
         std::iter::once(&self.root).chain(&self.keeper)
     }

@@ -132,7 +132,9 @@ impl Store {
         };
         let keeper = self.keeper_of(kept)?;
         let arches = slots.iter().filter_map(|slot| slot.manifest.arch()).collect();
-        Ok(Artifact { root, keeper, answer, slots, arches, ..image })
+        let mut image = Artifact { root, keeper, answer, slots, arches, ..image };
+        image.drop_stray_sboms();
+        Ok(image)
     }
 
     /// Stages a keeper of these blobs, unless there are none.

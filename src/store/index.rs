@@ -17,8 +17,8 @@ pub(super) const RESTORE_HINT: &str = "run `stowage verify --repair` to bring ba
 pub(super) const FORMAT_VERSION: u32 = 3;
 pub(super) const FORMAT: &str = "io.stowage.format";
 const RECORD: &str = "io.stowage.artifact";
-/// Marks an entry that is only for other tools. It makes an artifact's keeper or a blob of the store's state
-/// reachable, or names an image for containerd.
+/// Marks an entry that is only for other tools. It makes an artifact's keeper, an SBOM or a blob of the store's
+/// state reachable, or names an image for containerd.
 pub const KEEPS: &str = "io.stowage.keeps";
 /// Marks the index of `export --kind image`, which is written for containerd and has no records.
 pub const NODE_ARCHIVE: &str = "io.stowage.node-archive";
@@ -136,7 +136,8 @@ impl Index {
                 entry.annotations.insert(REF_NAME.into(), artifact.name.clone());
             }
             manifests.push(entry);
-            if let Some(keeper) = artifact.keeper.as_ref().filter(|keeper| keepers.insert(keeper.digest)) {
+            let kept = artifact.keeper.iter().chain(artifact.sboms.values());
+            for keeper in kept.filter(|keeper| keepers.insert(keeper.digest)) {
                 let annotations = [(KEEPS.into(), artifact.name.clone())].into();
                 manifests.push(Descriptor { annotations, ..keeper.bare() });
             }
@@ -165,6 +166,6 @@ impl Index {
 
     /// The manifests from which every blob in use is reached.
     pub fn roots(&self) -> impl Iterator<Item = &Descriptor> {
-        self.artifacts.iter().flat_map(Artifact::roots).chain(&self.foreign)
+        self.artifacts.iter().flat_map(Artifact::roots_with_sboms).chain(&self.foreign)
     }
 }

@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::claims::Claims;
 use super::git_refs::GitRefs;
 use super::lineage::Lineages;
+use super::sboms::Sboms;
 use super::shadowed::Shadowed;
 use super::{ALSO_PUSHED, Artifact, Index, Namespace, Role, Slot, Store, WITHOUT_LOGIN, WithoutLogin, names};
 use crate::util::error::Result;
@@ -25,6 +26,7 @@ impl Store {
         let claims = Claims::of(&artifacts);
         let git_refs = GitRefs::of(&artifacts);
         let lineages = Lineages::affected_by(&index.artifacts, &artifacts);
+        let sboms = Sboms::of(index.artifacts.iter().chain(&artifacts));
         let mut current = HashMap::new();
         let mut superseded = Vec::new();
         for artifact in std::mem::take(&mut index.artifacts) {
@@ -72,6 +74,7 @@ impl Store {
         index.artifacts = current;
         index.artifacts.extend(superseded.into_iter().map(|old| Artifact { superseded: true, ..old }));
         lineages.write_into(&mut index.artifacts);
+        sboms.attach_to(&mut index.artifacts);
         index.artifacts.sort_by(|a, b| a.order().cmp(&b.order()));
         warnings.extend(meanings.changes(&index.artifacts));
         warnings.extend(shadowed.changes(&index.artifacts));

@@ -28,6 +28,7 @@ pub mod names;
 pub mod reach;
 mod reading;
 mod repair;
+pub mod sboms;
 mod service;
 mod shadowed;
 pub mod signed;

@@ -26,7 +26,10 @@ pub fn users(
     if blobs.is_empty() {
         return users;
     }
-    let own = index.artifacts.iter().map(|artifact| (label(artifact), Graph::walk(artifact.roots(), &read)));
+    let own = index
+        .artifacts
+        .iter()
+        .map(|artifact| (label(artifact), Graph::walk(artifact.roots_with_sboms(), &read)));
     let foreign = index.foreign.iter().map(|entry| {
         let name = entry.annotations.get(REF_NAME).map(|name| crate::util::wording::excerpt(name, 300));
         (name.unwrap_or_else(|| entry.digest.to_string()), Graph::walk([entry], &read))

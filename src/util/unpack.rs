@@ -7,7 +7,6 @@ use super::error::{Error, Result};
 use super::members::Tar;
 use super::wording::{excerpt, size};
 
-const MAX_SIZE: u64 = 2 << 30;
 const MAX_FILES: u64 = 500_000;
 
 /// Counts the files and bytes that were unpacked so far, and fails past the limits.
@@ -18,14 +17,16 @@ pub struct Budget {
 }
 
 impl Budget {
+    pub const MAX_SIZE: u64 = 2 << 30;
+
     /// Counts one file or folder.
     pub fn spend(&mut self, bytes: u64) -> Result<()> {
         self.files += 1;
         self.bytes = self.bytes.saturating_add(bytes);
-        if self.files > MAX_FILES || self.bytes > MAX_SIZE {
+        if self.files > MAX_FILES || self.bytes > Self::MAX_SIZE {
             return Err(Error::failed(format!(
                 "it unpacks to more than the limit of {} or {MAX_FILES} files",
-                size(MAX_SIZE)
+                size(Self::MAX_SIZE)
             )));
         }
         Ok(())
@@ -37,7 +38,8 @@ pub fn tar(archive: impl Read, folder: &Path) -> Result<()> {
     let unreadable = |cause: std::io::Error| {
         Error::failed(format!("it cannot be unpacked: {}", excerpt(&cause.to_string(), 200)))
     };
-    let mut archive = Tar::new(super::compress::limited_reader(archive, MAX_SIZE).map_err(unreadable)?);
+    let mut archive =
+        Tar::new(super::compress::limited_reader(archive, Budget::MAX_SIZE).map_err(unreadable)?);
     let mut budget = Budget::default();
     std::fs::create_dir_all(folder).map_err(unreadable)?;
     for entry in archive.members().map_err(unreadable)? {

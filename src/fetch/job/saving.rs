@@ -132,6 +132,7 @@ impl Job {
             manifest_requests,
             lock_changed,
             needs_login: self.logins.marked(),
+            sboms: None,
             errors,
             warnings,
         })

@@ -55,7 +55,7 @@ pub fn touched(
 pub fn whole(staging: &Staging, contents: &Contents, early: bool) -> Result<Vec<Blob>> {
     let Contents { header, index, .. } = contents;
     let read = |blob: &Descriptor| staging.manifest(&blob.digest);
-    let graph = Graph::walk(index.artifacts.iter().flat_map(Artifact::roots), read);
+    let graph = Graph::walk(index.artifacts.iter().flat_map(Artifact::roots_with_sboms), read);
     let mut faults: BadBlobs =
         graph.unreadable.into_iter().map(|(digest, error)| (digest, error.message)).collect();
     for Descriptor { digest, size, .. } in graph.blobs.iter().map(|blob| &blob.descriptor) {
@@ -184,6 +184,10 @@ fn content(blobs: &dyn RecordBlobs, artifact: &Artifact) -> Result<()> {
     // accepted other content.
     let pinned = artifact.reference().and_then(|name| name.digest).filter(|_| artifact.accepted.is_empty());
     need(pinned.is_none_or(|digest| held(&digest)), "its name has the digest of something else")?;
+    for (subject, sbom) in &artifact.sboms {
+        let is_held = artifact.held_digests().any(|held| held == *subject);
+        need(is_held && same(&read(sbom)?.descriptor, sbom), "one of its SBOMs is not as stated")?;
+    }
     // A referrer's record must name the subject that its manifest names.
     let subject =
         root.subject.clone().map(|subject| subject.digest).filter(|_| artifact.kind.follows_subject());

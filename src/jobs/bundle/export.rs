@@ -39,6 +39,8 @@ pub struct Options {
     pub kinds: Vec<Kind>,
     /// Only what clients have pushed.
     pub pushed: bool,
+    /// Leave out the SBOMs, which a far side with an older stowage cannot take.
+    pub no_sbom: bool,
     /// The size of each part, if the bundle is to be split.
     pub split: Option<u64>,
     /// Reports, earlier bundles, inventories or stores. Their blobs are left out, which makes the bundle a delta.
@@ -88,6 +90,11 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
     refuse_to_overwrite_base(options)?;
     refuse_to_overwrite_store(store, &options.output)?;
     let mut index = chosen(store, options)?;
+    if options.no_sbom {
+        for record in &mut index.artifacts {
+            record.sboms.clear();
+        }
+    }
     recall_removed_builds(store, &mut index)?;
     let label = options.listed.as_ref().map(|(_, claim)| claim.label.as_str());
     let FarSide { blobs: far, reports } = FarSide::read(store, &options.since, label, reporter)?;
@@ -160,7 +167,7 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
         .transpose()
         .doing("write", Path::new(header::BASE))?;
     let header = Header {
-        bundle: if patches.is_empty() { header::version_for(&index.artifacts) } else { header::WITH_PATCHES },
+        bundle: header::version_for(&index.artifacts, !patches.is_empty()),
         index: Digest::of(&index_bytes),
         base: base.as_deref().map(Digest::of),
         manifests,
@@ -329,7 +336,7 @@ fn split_off_base(store: &Store, index: Index, far: &HashSet<Digest>) -> (Index,
         far.is_empty() || store.walk(roots).blobs.iter().any(|blob| !far.contains(&blob.descriptor.digest))
     };
     let (artifacts, held) =
-        index.artifacts.into_iter().partition(|artifact| brings(artifact.roots().collect()));
+        index.artifacts.into_iter().partition(|artifact| brings(artifact.roots_with_sboms().collect()));
     let (foreign, held_foreign) = index.foreign.into_iter().partition(|entry| brings(vec![entry]));
     (Index { artifacts, foreign }, Index { artifacts: held, foreign: held_foreign })
 }

@@ -34,9 +34,11 @@ pub const NAMES: [&str; 7] = [LAYOUT, PARTS, HEADER, SIGNATURE, INDEX, BASE, DOC
 pub const CLAIM: &str = "io.stowage.need";
 
 /// The newest bundle format that this stowage reads.
-const FORMAT_VERSION: u32 = 3;
+const FORMAT_VERSION: u32 = 4;
 /// The format of a bundle that holds patches.
-pub const WITH_PATCHES: u32 = 3;
+const WITH_PATCHES: u32 = 3;
+/// The format of a bundle that holds SBOMs.
+const WITH_SBOMS: u32 = 4;
 /// The most that these files may add up to.
 const MAX_SIZE: u64 = 256 << 20;
 
@@ -115,10 +117,16 @@ impl Header {
 ///
 /// An image whose binaries are for another architecture than its config states needs format 2: a reader of
 /// format 1 would report it as damaged.
-pub fn version_for<'a>(artifacts: impl IntoIterator<Item = &'a Artifact>) -> u32 {
+pub fn version_for(artifacts: &[Artifact], has_patches: bool) -> u32 {
     let overrules = |image: &Artifact| image.slots.iter().any(|slot| image.overrules_config(&slot.manifest));
+    if artifacts.iter().any(|artifact| !artifact.sboms.is_empty()) {
+        return WITH_SBOMS;
+    }
+    if has_patches {
+        return WITH_PATCHES;
+    }
     artifacts
-        .into_iter()
+        .iter()
         .map(|artifact| artifact.kind.format().max(if overrules(artifact) { 2 } else { 1 }))
         .max()
         .unwrap_or(1)

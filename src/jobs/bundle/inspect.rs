@@ -186,7 +186,7 @@ impl OpenBundle {
 
     /// Whether the bundle brings every blob of `artifact`, whole or as a patch.
     pub fn brings(&self, artifact: &Artifact) -> bool {
-        let blobs = self.manifests.walk(artifact.roots()).blobs;
+        let blobs = self.manifests.walk(artifact.roots_with_sboms()).blobs;
         blobs.iter().all(|blob| !self.summary.base.contains_key(&blob.descriptor.digest))
     }
 
@@ -332,7 +332,7 @@ impl OpenBundle {
 
     /// Checks a record as far as its manifests are here. Returns whether all its blobs were hashed.
     fn check_record(&self, artifact: &Artifact) -> Result<bool> {
-        let blobs = self.manifests.walk(artifact.roots()).blobs;
+        let blobs = self.manifests.walk(artifact.roots_with_sboms()).blobs;
         let mut manifests = blobs.iter().filter(|blob| blob.walked || blob.descriptor.is_manifest());
         if manifests.all(|blob| self.manifests.has(&blob.descriptor)) {
             check::record(self, artifact)?;

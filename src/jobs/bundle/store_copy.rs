@@ -47,7 +47,7 @@ impl StoreCopy {
     /// note, or a blob is missing.
     pub fn rollback(&self, staging: &Staging) -> Option<(Link, Vec<Blob>)> {
         let point = rollback::point(&self.committed, staging).ok()??;
-        let roots = point.restored().flat_map(Artifact::roots);
+        let roots = point.restored().flat_map(Artifact::roots_with_sboms);
         let blobs = Graph::walk(roots, |blob| staging.manifest(&blob.digest)).whole().ok()?;
         let is_whole =
             blobs.iter().all(|blob| staging.can_get(&blob.descriptor.digest, blob.descriptor.size));

@@ -39,7 +39,7 @@ pub fn artifacts(view: &View, imported: &Imported) -> Result<Vec<ReportedArtifac
 }
 
 fn describe(view: &View, record: &Artifact) -> ReportedArtifact {
-    let mut roots = Vec::from_iter(record.roots().map(|root| root.digest));
+    let mut roots = Vec::from_iter(record.roots_with_sboms().map(|root| root.digest));
     if roots == [record.digest()] {
         roots.clear();
     }
@@ -74,7 +74,7 @@ pub fn damaged(view: &View, reporter: &dyn Reporter) -> Result<BTreeSet<Digest>>
     let bad = BTreeSet::from_iter(problems.iter().map(|problem| problem.digest));
     // The report names each platform, so each is checked even if its index is unreadable.
     let platforms = view.artifacts.iter().flat_map(|record| &record.slots).map(|slot| &slot.manifest);
-    let graph = store.walk(view.artifacts.iter().flat_map(Artifact::roots).chain(platforms));
+    let graph = store.walk(view.artifacts.iter().flat_map(Artifact::roots_with_sboms).chain(platforms));
     let mut damaged = BTreeSet::from_iter(graph.unreadable.iter().map(|(digest, _)| *digest));
     for blob in graph.blobs.iter().map(|blob| &blob.descriptor) {
         if bad.contains(&blob.digest) || !store.has(blob) {

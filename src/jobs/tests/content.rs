@@ -131,6 +131,7 @@ fn export_listed(layout: &Path, claim: Claim, output: PathBuf) {
         selection: Default::default(),
         kinds: Vec::new(),
         pushed: false,
+        no_sbom: false,
         split: None,
         since: Vec::new(),
         key: None,

@@ -238,7 +238,7 @@ fn reached<'a, Records: Iterator<Item = &'a Artifact>>(
     records: impl Fn() -> Records,
     foreign: &'a [Descriptor],
 ) -> Result<HashSet<Digest>> {
-    let graph = store.walk(records().flat_map(Artifact::roots).chain(foreign));
+    let graph = store.walk(records().flat_map(Artifact::roots_with_sboms).chain(foreign));
     let Some((digest, error)) = graph.unreadable.first() else {
         return Ok(graph.blobs.iter().map(|blob| blob.descriptor.digest).collect());
     };

@@ -1,13 +1,25 @@
-//! What is inside an image. Each platform's manifest is one subject.
+//! What is inside an image. Each platform's manifest is one subject, whose packages come from its publisher's
+//! SBOM, or else from syft.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::Images;
-use crate::contents::{Contents, Scanned, Subject};
+use crate::contents::publisher::{self, ImageDigests};
+use crate::contents::syft::{Form, Syft, Workspace, open_verified, write_file};
+use crate::contents::{Author, Contents, Sbom, Scanned, Subject};
 use crate::model::digest::Digest;
+use crate::model::manifest::{Descriptor, Manifest};
 use crate::model::platform::Arch;
-use crate::store::{Artifact, Kind, View};
+use crate::store::{Artifact, Kind, LAYOUT_FILE, Store, View};
 use crate::util::error::Result;
+use crate::util::wording::excerpt;
+
+/// Words in the media types of layers that hold data: charts, Flux's manifests, signatures, scanners' databases.
+const DATA_WORDS: [&str; 8] =
+    ["cncf.helm", "cncf.flux", "cosign", "sigstore", "aquasec.trivy", "json", "yaml", "text/"];
+
+/// syft needs room for the layers, and for what they unpack to.
+const ROOM_PER_BYTE: u64 = 4;
 
 impl Scanned for Images {
     fn parts(&self, record: &Artifact) -> Vec<(Digest, BTreeSet<Arch>)> {
@@ -20,7 +32,86 @@ impl Scanned for Images {
         parts
     }
 
-    fn without_syft(&self, _: &View, subject: &Subject<'_>) -> Result<Option<Contents>> {
-        Ok((subject.record.kind == Kind::Referrer).then_some(Contents::NoSoftware))
+    fn without_syft(&self, view: &View, subject: &Subject<'_>) -> Result<Option<Contents>> {
+        // A client may push anything as a referrer, so only its layers tell what that is.
+        if subject.record.kind == Kind::Referrer && !subject.record.pushed {
+            return Ok(Some(Contents::NoSoftware));
+        }
+        let manifest = view.store.manifest(&subject.digest)?;
+        let is_data = |layer: &Descriptor| DATA_WORDS.iter().any(|word| layer.media_type.contains(word));
+        if !manifest.is_index() && manifest.layers.iter().all(is_data) {
+            return Ok(Some(Contents::NoSoftware));
+        }
+        if let Some(sbom) = of_publisher(view, subject, &manifest) {
+            return Ok(Some(Contents::Packages(sbom)));
+        }
+        Ok(why_syft_cannot_read(&view.store, &manifest).map(Contents::NotLookedInto))
     }
+
+    fn scan(&self, store: &Store, subject: &Subject<'_>, syft: &Syft) -> Result<Sbom> {
+        let manifest = store.manifest(&subject.digest)?;
+        let blobs =
+            Vec::from_iter(manifest.config.iter().chain(&manifest.layers).chain([&manifest.descriptor]));
+        let size = blobs.iter().map(|blob| blob.size).fold(0, u64::saturating_add);
+        let workspace = Workspace::with_room(size.saturating_mul(ROOM_PER_BYTE))?;
+        let layout = workspace.input();
+        for blob in blobs {
+            let path = layout.join("blobs/sha256").join(blob.digest.hex());
+            write_file(&path, open_verified(store, &blob.digest)?)?;
+        }
+        write_file(&layout.join("oci-layout"), LAYOUT_FILE.as_bytes())?;
+        write_file(&layout.join("index.json"), &Manifest::index(vec![manifest.descriptor.bare()])?.raw[..])?;
+        let mut sbom = syft.scan(&workspace, Form::Image)?;
+        if sbom.packages.is_empty() {
+            sbom.unread.push("syft knows no package in it".into());
+        }
+        Ok(sbom)
+    }
+}
+
+fn why_syft_cannot_read(store: &Store, manifest: &Manifest) -> Option<String> {
+    let is_tar =
+        |layer: &&Descriptor| layer.media_type.contains("tar") && !layer.media_type.contains("encrypted");
+    if manifest.is_index() {
+        return Some("it is an index with no image".into());
+    }
+    let foreign_type = manifest.layers.iter().find(|layer| !is_tar(layer));
+    if let Some(blob) = foreign_type.or(manifest.config.as_ref().filter(|_| !manifest.is_image())) {
+        return Some(format!("it is no container image, but has {}", excerpt(&blob.media_type, 100)));
+    }
+    let lacking = manifest.foreign_layers().any(|layer| !store.has(layer));
+    lacking.then(|| "some of its layers are kept outside its registry, and are not in the store".into())
+}
+
+/// The packages in all of the publisher's SBOMs that are of this platform: BuildKit's, and the referrers.
+fn of_publisher(view: &View, subject: &Subject<'_>, manifest: &Manifest) -> Option<Sbom> {
+    let slots = &subject.record.slots;
+    let own_slots = slots.iter().filter(|slot| slot.manifest.digest == subject.digest);
+    let config = manifest.config.iter().map(|config| config.digest);
+    let others = own_slots.map(|slot| slot.origin).chain(config).collect();
+    let image = ImageDigests { manifest: subject.digest, others };
+
+    let children = slots.iter().map(|slot| &slot.manifest);
+    let attestations = children.filter(|child| child.attests() == Some(subject.digest));
+    let referrers = view.about(&subject.digest).map(|referrer| &referrer.root);
+    let mut whole = Sbom::new(Author::Publisher, Vec::new());
+    for carrier in attestations.chain(referrers) {
+        // One that cannot be read may have held a part of the list.
+        let carrier = view.store.manifest(&carrier.digest).ok()?;
+        for layer in carrier.layers.iter().filter(|layer| may_be_sbom(&carrier, layer)) {
+            let bytes = view.store.read_blob(&layer.digest, publisher::MAX_SIZE).ok()?;
+            if let Some(sbom) = publisher::read(&bytes, &image) {
+                whole.packages.extend(sbom.packages);
+                whole.distro = whole.distro.or(sbom.distro);
+            }
+        }
+    }
+    whole.packages.sort();
+    whole.packages.dedup();
+    (!whole.packages.is_empty()).then_some(whole)
+}
+
+/// `oras attach` gives the type to the manifest, and leaves the layer with a general one.
+fn may_be_sbom(carrier: &Manifest, layer: &Descriptor) -> bool {
+    carrier.artifact_type.iter().chain([&layer.media_type]).any(|name| publisher::may_be_sbom(name))
 }

@@ -14,6 +14,7 @@ mod own;
 mod referrers;
 mod referrers_api;
 mod rules;
+mod sboms;
 mod sign_in;
 mod store;
 mod transport;

@@ -10,6 +10,7 @@ mod sandbox;
 mod seeds;
 mod server;
 mod sigstore;
+mod syft;
 mod upstream;
 
 pub use bucket::Conditions;
@@ -22,4 +23,5 @@ pub use sandbox::*;
 pub use seeds::*;
 pub use server::*;
 pub use sigstore::*;
+pub use syft::*;
 pub use upstream::*;
