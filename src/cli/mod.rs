@@ -6,6 +6,7 @@
 
 mod add;
 mod audit;
+mod audit_gate_text;
 mod audit_text;
 mod cert;
 mod cluster;
