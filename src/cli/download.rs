@@ -41,6 +41,10 @@ pub struct Args {
     #[arg(long, env = "STOWAGE_SBOM", value_parser = BoolishValueParser::new())]
     sbom: bool,
 
+    /// Like --sbom, and also replace the SBOMs that the store has, as after an upgrade of syft
+    #[arg(long)]
+    sbom_again: bool,
+
     /// How long one run of syft may take [default: 600]
     #[arg(long, value_name = "SECONDS", env = "STOWAGE_SBOM_TIMEOUT", value_parser = super::network::seconds)]
     sbom_timeout: Option<Duration>,
@@ -58,7 +62,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, console: &Console) -> Result<bool> {
-    let Args { dry_run, keep_digests, referrers, sbom, sbom_timeout, deep, no_deep, pin } = args;
+    let Args { dry_run, keep_digests, referrers, sbom, sbom_again, sbom_timeout, deep, no_deep, pin } = args;
     let code_check = match (deep, no_deep) {
         (true, true) => {
             return Err(Error::invalid("--deep and --no-deep contradict each other")
@@ -68,9 +72,9 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         (false, true) => CodeCheck::Nothing,
         (false, false) => CodeCheck::Entrypoints,
     };
-    let syft = (sbom && !dry_run).then(|| Syft::find(sbom_timeout)).transpose()?;
+    let syft = ((sbom || sbom_again) && !dry_run).then(|| Syft::find(sbom_timeout)).transpose()?;
     let (plan, options) = pin.prepare(if dry_run { Mode::DryRun } else { Mode::Fetch }, console)?;
-    pin.execute(plan, Options { keep_digests, referrers, code_check, syft, ..options }, console)
+    pin.execute(plan, Options { keep_digests, referrers, code_check, syft, sbom_again, ..options }, console)
 }
 
 // The flags that `download` and `lock` share. A doc comment here would become help text.

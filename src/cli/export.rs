@@ -42,7 +42,7 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["listed", "site"])]
     pushed: bool,
 
-    /// Leave out what `download --sbom` has made, for a far side with stowage 0.2 or older
+    /// Leave out what `download --sbom` has made, for a far side with a stowage before 0.3.0
     #[arg(long)]
     no_sbom: bool,
 

@@ -108,8 +108,10 @@ fn of_cyclonedx(document: &Value) -> (String, Sbom) {
             [&one["expression"], &one["license"]["id"], &one["license"]["name"]].into_iter().find_map(text)
         };
         let place = items(&entry["properties"]).iter().find(|one| one["name"] == "syft:location:0:path");
+        // An npm package's scope is a part of its name, and may be written as its group.
+        let scope = text(&entry["group"]).filter(|group| group.starts_with('@')).map(|group| group + "/");
         let package = Package {
-            name: text(&entry["name"]).unwrap_or_default(),
+            name: scope.unwrap_or_default() + &text(&entry["name"]).unwrap_or_default(),
             version: text(&entry["version"]).unwrap_or_default(),
             purl: text(&entry["purl"]),
             licences: items(&entry["licenses"]).iter().filter_map(licence).collect(),

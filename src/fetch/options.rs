@@ -60,6 +60,8 @@ pub struct Options {
     pub referrers: bool,
     /// Set by `--sbom`: what looks into the store's images and programs once they are fetched.
     pub syft: Option<Syft>,
+    /// Also make the SBOMs that the store has already.
+    pub sbom_again: bool,
     /// Manifests whose images are needed too, and how to read these and the lists' own.
     pub manifests: Vec<PathBuf>,
     pub scan: crate::discover::scan::Options,

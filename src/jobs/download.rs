@@ -87,13 +87,14 @@ pub async fn run(
 /// Saves the job's results, and then brings the store's SBOMs up to date.
 async fn finish(job: Job, arches: &[Arch], errors: Vec<Error>) -> Result<Summary> {
     let syft = job.options.syft.clone();
+    let again = job.options.sbom_again;
     let has_sboms = job.view.artifacts.iter().any(|record| !record.sboms.is_empty());
     let writer = job.writer.clone().filter(|_| has_sboms || syft.is_some());
     let reporter = job.reporter.clone();
     let mut summary = job.finish(arches, errors).await?;
     let Some(writer) = writer else { return Ok(summary) };
     let update = move || {
-        let completed = syft.map(|syft| sboms::complete(&writer, &syft, &*reporter)).transpose()?;
+        let completed = syft.map(|syft| sboms::complete(&writer, &syft, again, &*reporter)).transpose()?;
         sboms::forget_lost(&writer, &*reporter)?;
         Ok(completed)
     };

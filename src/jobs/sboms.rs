@@ -45,17 +45,25 @@ struct Run<'a> {
     writer: &'a Writer,
     view: &'a View,
     syft: &'a Syft,
+    /// Also make the SBOMs that the store has already.
+    again: bool,
     reporter: &'a dyn Reporter,
     /// The SBOMs that are known to be sound, which each commit attaches.
     sound: Shared<Sboms>,
     last_save: Shared<Instant>,
 }
 
-/// Makes the SBOMs that the store lacks. Also returns an error for each subject on which that has failed.
-pub fn complete(writer: &Writer, syft: &Syft, reporter: &dyn Reporter) -> Result<(Tally, Vec<Error>)> {
+/// Makes the SBOMs that the store lacks, or with `again` all. Also returns an error for each subject on which that
+/// has failed.
+pub fn complete(
+    writer: &Writer,
+    syft: &Syft,
+    again: bool,
+    reporter: &dyn Reporter,
+) -> Result<(Tally, Vec<Error>)> {
     let view = View::read(Store::clone(writer))?;
     let last_save = Shared::new(Instant::now());
-    let run = Run { writer, view: &view, syft, reporter, sound: Shared::default(), last_save };
+    let run = Run { writer, view: &view, syft, again, reporter, sound: Shared::default(), last_save };
     let subjects = distinct_subjects(&view);
     let results = sync::map(&subjects, sync::cores().min(MAX_RUNS), |subject| run.look_into(subject));
     run.save()?;
@@ -140,7 +148,8 @@ impl Run<'_> {
     fn look_into(&self, subject: &Subject<'_>) -> Result<Looked> {
         let store = &self.view.store;
         // An SBOM that cannot be read is made again.
-        if let Some(manifest) = subject.record.sboms.get(&subject.digest)
+        if !self.again
+            && let Some(manifest) = subject.record.sboms.get(&subject.digest)
             && let Ok(sbom) = Sbom::read(store, manifest, &subject.digest)
         {
             self.sound.get().insert(subject.record.kind, subject.digest, manifest.clone());

@@ -18,6 +18,9 @@ use crate::util::wording::excerpt;
 const DATA_WORDS: [&str; 8] =
     ["cncf.helm", "cncf.flux", "cosign", "sigstore", "aquasec.trivy", "json", "yaml", "text/"];
 
+/// The types of purl that distros' packages have.
+const DISTRO_PURL_TYPES: [&str; 6] = ["deb", "rpm", "apk", "alpm", "ebuild", "nix"];
+
 /// syft needs room for the layers, and for what they unpack to.
 const ROOM_PER_BYTE: u64 = 4;
 
@@ -62,11 +65,23 @@ impl Scanned for Images {
         write_file(&layout.join("oci-layout"), LAYOUT_FILE.as_bytes())?;
         write_file(&layout.join("index.json"), &Manifest::index(vec![manifest.descriptor.bare()])?.raw[..])?;
         let mut sbom = syft.scan(&workspace, Form::Image)?;
-        if sbom.packages.is_empty() {
-            sbom.unread.push("syft knows no package in it".into());
-        }
+        sbom.unread.extend(passed_over(&sbom));
         Ok(sbom)
     }
+}
+
+/// Says so if syft has seen nothing, or nothing of the image's distro, as when its database of packages was deleted.
+fn passed_over(sbom: &Sbom) -> Option<String> {
+    if sbom.packages.is_empty() {
+        return Some("syft knows no package in it".into());
+    }
+    // syft names BusyBox as the distro of an image that has none.
+    let distro = sbom.distro.as_ref().filter(|distro| !distro.starts_with("busybox"))?;
+    let mut purl_types = sbom.packages.iter().filter_map(|package| package.purl_type());
+    let has_own_packages = purl_types.any(|purl_type| DISTRO_PURL_TYPES.contains(&purl_type));
+    (!has_own_packages).then(|| {
+        format!("it is built on {}, and has no list of that distro's packages", excerpt(distro, 100))
+    })
 }
 
 fn why_syft_cannot_read(store: &Store, manifest: &Manifest) -> Option<String> {

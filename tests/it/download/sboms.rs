@@ -271,3 +271,54 @@ fn a_publishers_sbom_counts_only_if_it_lists_this_images_packages() {
         assert_eq!(sandbox.syft_runs(), usize::from(expected == "zlib"));
     }
 }
+
+#[test]
+fn buildkits_sbom_counts_for_its_own_platform_only() {
+    let [amd64, arm64] = BOTH.map(|arch| image_with(arch, &[ZLIB]));
+    let component = json!({"group": "@team", "name": "web", "version": "1", "purl": "pkg:npm/%40team/web@1"});
+    let statement = json!({"subject": [{"digest": {"sha256": &amd64.digest()[7..]}}],
+                           "predicate": {"bomFormat": "CycloneDX", "components": [component]}});
+    let config = ("application/vnd.oci.image.config.v1+json", r#"{"architecture":"unknown","os":"unknown"}"#);
+    let attestation = artifact(config, ("application/vnd.in-toto+json", statement.to_string().as_bytes()));
+    let mut image = Image::index(vec![amd64.clone(), arm64.clone(), attestation.claiming("unknown:unknown")]);
+    image.json["manifests"][2]["annotations"] = json!({"vnd.docker.reference.digest": amd64.digest()});
+    let (_upstream, sandbox, _) = listing(&image);
+    let run = sandbox.run_with_syft("download --arch amd64,arm64 --sbom --referrers").ok();
+    run.says("1 made, 1 from publishers").never_says("Not looked into");
+    assert_eq!(stored(&sandbox, &amd64.digest())["packages"][0]["name"], "@team/web");
+    assert_eq!(stored(&sandbox, &arm64.digest())["packages"][0]["name"], "zlib");
+}
+
+#[test]
+fn a_newer_syft_replaces_an_sbom_on_both_sides_and_a_distro_without_packages_is_named() {
+    let image = image_with("amd64", &[]);
+    let (_upstream, sandbox, _) = listing(&image);
+    sandbox.run_with_syft("download --arch amd64 --sbom").ok().says("syft knows no package in it");
+    sandbox.run("export -o first.tar").ok();
+    sandbox.run("import first.tar --store far").ok();
+    let answer = json!({"descriptor": {"version": "2"}, "distro": {"id": "debian", "versionID": "12"},
+        "artifacts": [{"name": "net", "version": "v1", "purl": "pkg:golang/net@v1"}],
+        "files": [{"location": {"path": "/rpmdb"}, "unknowns": ["rpm-db-cataloger: torn"]}]});
+    sandbox.write("bin/syft", format!("#!/bin/sh\necho '{answer}'\n"));
+    let run = sandbox.run_with_syft("download --arch amd64 --sbom-again").ok();
+    run.says("built on debian-12, and has no list").says("syft could not read /rpmdb");
+    sandbox.run("export --since first.tar -o second.tar").ok();
+    sandbox.run("import second.tar --store far").ok();
+    assert_eq!(stored(&sandbox, &image.digest())["author"], json!({"syft": "2"}));
+    assert_eq!(links(&sandbox, "far"), links(&sandbox, "store"));
+}
+
+#[test]
+fn no_client_sees_an_sbom() {
+    let image = image_with("amd64", &[ZLIB]);
+    let (_upstream, sandbox, name) = listing(&image);
+    sandbox.run_with_syft("download --arch amd64 --sbom").ok();
+    let server = sandbox.serve("");
+    let manifest = &links(&sandbox, "store")[&image.digest()];
+    assert_eq!(server.get(&format!("/v2/app/manifests/{}", image.digest())).status(), 200, "{name}");
+    for path in [format!("manifests/{manifest}"), format!("blobs/{}", layer(&sandbox, &image.digest()))] {
+        assert_eq!(server.get(&format!("/v2/app/{path}")).status(), 404, "{path}");
+    }
+    let referrers = server.body(&format!("/v2/app/referrers/{}", image.digest()));
+    assert_eq!(serde_json::from_slice::<Value>(&referrers).unwrap()["manifests"], json!([]));
+}
