@@ -1,6 +1,7 @@
 //! `advisories:` and `stowage audit`, with stand-ins for syft and osv-scanner.
 
 mod databases;
+mod gate;
 mod matching;
 
 use std::os::unix::fs::PermissionsExt;
