@@ -28,6 +28,7 @@ mod lock;
 mod lock_preview;
 mod network;
 mod node_config;
+mod outdated;
 mod passphrase;
 mod preflight;
 mod progress;
@@ -92,6 +93,8 @@ enum Command {
     Scan(scan::Args),
     /// Resolve and pin, without fetching layers or packages
     Lock(lock::Args),
+    /// Show the newer versions that exist for every architecture
+    Outdated(outdated::Args),
     /// Show what a store or a bundle holds
     List(list::Args),
     /// Show which images, programs, packages and wheels have a package
@@ -145,6 +148,7 @@ impl Command {
             Self::Record(args) => record::run(args, console),
             Self::Scan(args) => scan::run(args, console),
             Self::Lock(args) => lock::run(args, console),
+            Self::Outdated(args) => outdated::run(args, console),
             Self::List(args) => list::run(args, console),
             Self::Find(args) => find::run(args, console),
             Self::Audit(args) => audit::run(args, console),

@@ -9,6 +9,7 @@ pub mod diff;
 pub mod download;
 pub mod find;
 pub mod node_config;
+pub mod outdated;
 pub mod preflight;
 pub mod push;
 pub mod record;

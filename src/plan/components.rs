@@ -7,6 +7,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::list::{Component, Source};
+use super::scope::only;
+use crate::model::platform::Arch;
 use crate::util::error::{Error, Origin, Result};
 use crate::util::graph;
 
@@ -57,6 +59,22 @@ impl<'a> Components<'a> {
         }
         let start = names.iter().map(|name| self.known(name.trim())).collect::<Result<_>>()?;
         Ok(reach(start, |name| self.needs[name].iter().map(|(need, _)| *need).collect()))
+    }
+
+    /// The architectures that a component's `arch:` limits it to, if any of its blocks has one.
+    pub fn limit(&self, name: &str) -> Result<Option<BTreeSet<Arch>>> {
+        let blocks = &self.blocks[name];
+        let mut limit: Option<BTreeSet<Arch>> = None;
+        for (source, block) in blocks {
+            if let Some(stated) = only(source, &block.arch)? {
+                limit.get_or_insert_default().extend(stated);
+            }
+        }
+        if let Some(limit) = &mut limit {
+            let unlimited = blocks.iter().filter(|(_, block)| block.arch.is_empty());
+            limit.extend(unlimited.filter_map(|(source, _)| source.arch));
+        }
+        Ok(limit)
     }
 
     /// Returns a function that gives a component together with all those that depend on it.

@@ -61,6 +61,12 @@ impl<T> std::ops::Deref for Entry<T> {
     }
 }
 
+impl<T> std::ops::DerefMut for Entry<T> {
+    fn deref_mut(&mut self) -> &mut T {
+        &mut self.0.value
+    }
+}
+
 impl<T: Short + Serialize> Serialize for Entry<T> {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         if T::from_short(self.short()) == **self {

@@ -4,7 +4,7 @@
 //! The readers of all formats, other tools' lists included, yield these types, and the JSON Schema is made
 //! from them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -167,6 +167,8 @@ pub struct Lists {
     pub sources: Vec<Source>,
     /// What a reader could not carry over and no client needs, each with its place.
     pub warnings: Vec<(Origin, String)>,
+    /// The files that `upgrade` may edit: those on disk that have nothing in another tool's format.
+    pub editable: BTreeSet<Arc<str>>,
 }
 
 /// Each of these methods takes the component apart with no `..`, so the compiler asks it about a new section.

@@ -19,6 +19,7 @@ mod resolve;
 pub mod scope;
 pub mod shares;
 pub mod signatures;
+pub mod single;
 pub mod site;
 pub mod trusted_root;
 pub mod vars;

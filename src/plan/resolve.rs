@@ -126,21 +126,7 @@ impl Lists {
             for &name in &chosen {
                 let blocks = &components.blocks[name];
                 let vars = global.with(blocks.iter().map(|(source, block)| (*source, &block.vars)))?;
-                // The architectures that the component's `arch:` limits it to, if any of its blocks has one.
-                let mut limit: Option<BTreeSet<Arch>> = None;
-                for (source, block) in blocks {
-                    if let Some(stated) = only(source, &block.arch)? {
-                        limit.get_or_insert_default().extend(stated);
-                    }
-                }
-                if let Some(limit) = &mut limit {
-                    limit.extend(
-                        blocks
-                            .iter()
-                            .filter(|(_, block)| block.arch.is_empty())
-                            .filter_map(|(source, _)| source.arch),
-                    );
-                }
+                let limit = components.limit(name)?;
                 let users = std::cell::LazyCell::new(|| users_of(name));
                 // Each entry calls this to get the components that need it, and is counted against the limit.
                 let needed_by = &|| {

@@ -80,6 +80,16 @@ impl<'a> Vars<'a> {
         Ok(Self { arch: self.arch, values, by_folder, outer: Some(self) })
     }
 
+    /// A new level inside this one, which has at most one variable: a name and its value.
+    pub fn with_value(&'a self, variable: Option<(&'a str, &'a str)>) -> Self {
+        Self {
+            arch: self.arch,
+            values: variable.into_iter().collect(),
+            by_folder: BTreeSet::new(),
+            outer: Some(self),
+        }
+    }
+
     /// This level, and then each level around it.
     fn levels(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |level| level.outer)
@@ -102,8 +112,16 @@ impl<'a> Vars<'a> {
     }
 
     fn uses(&self, text: &str, wanted: impl Fn(&str) -> bool) -> bool {
+        self.used_by(text).iter().any(|name| wanted(name))
+    }
+
+    /// The variables that `text` uses, if only through others. None if it cannot be filled in.
+    pub fn used_by(&self, text: &str) -> Vec<String> {
         let mut filled = Filled::default();
-        self.fill_into(&mut filled, text, 0).is_ok() && filled.used.into_iter().any(wanted)
+        match self.fill_into(&mut filled, text, 0) {
+            Ok(()) => filled.used.into_iter().map(str::to_owned).collect(),
+            Err(_) => Vec::new(),
+        }
     }
 
     fn fill_into<'t>(&'t self, filled: &mut Filled<'t>, mut text: &'t str, depth: usize) -> Result<()> {

@@ -6,6 +6,7 @@
 
 mod newer;
 pub mod shape;
+mod step;
 mod survey;
 mod upgradable;
 
@@ -14,7 +15,8 @@ use std::rc::Rc;
 
 use futures_util::future::LocalBoxFuture;
 
-pub use newer::{Doubt, Gap, Moved, Newer, PassedOver, Step};
+pub use newer::{Doubt, Gap, Moved, Newer, PassedOver};
+pub use step::Step;
 pub use survey::{Offered, Shortfall, Survey};
 pub use upgradable::{Fixed, Governed, Part, Setting, Upgradable, Written};
 

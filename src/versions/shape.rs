@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::newer::Step;
+use super::step::Step;
 
 /// What stands before a revision.
 const REVISION_MARKS: [&str; 6] = ["-r", "k3s", "rke2r", "-ls", "-build", "-eksbuild."];
@@ -171,6 +171,12 @@ pub fn replace(text: &str, old: &str, new: &str, most: usize) -> String {
         }
     }
     replaced
+}
+
+/// Some other version of the same shape, by which to see whether [`replace`] finds `version` in a text.
+pub fn another(version: &str) -> String {
+    let other = |own: Shaped| Shaped { digits: format!("{}1", own.digits), ..own }.to_string();
+    Shaped::parse(version).map(other).unwrap_or_default()
 }
 
 /// Whether a text has these numbers, such as `1.2.3`, and not as a part of longer ones.

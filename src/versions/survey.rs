@@ -3,7 +3,8 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use super::newer::{Doubt, Step};
+use super::newer::{Doubt, Moved};
+use super::step::Step;
 use super::upgradable::Upgradable;
 use crate::fetch::job::Job;
 use crate::net::failure::{Cause, Failure, Fault};
@@ -114,6 +115,22 @@ impl Shortfall {
         } else {
             Self::Unknown(Error::from(failure).context(name.to_string()))
         }
+    }
+}
+
+impl Moved {
+    /// Judges what the sources say that `name` gives `now`. That is `None` if it is what is pinned.
+    pub fn judge<T: ToString>(
+        name: String,
+        pinned: T,
+        now: Result<Option<T>, Failure>,
+    ) -> Result<Option<Self>, Error> {
+        let now = match now.map_err(|failure| Shortfall::of(&name, failure)) {
+            Ok(now) => now.map(|now| now.to_string()),
+            Err(Shortfall::Lacks(_)) => Some("nothing".to_owned()),
+            Err(Shortfall::Unknown(error)) => return Err(error.context("its pin could not be compared")),
+        };
+        Ok(now.map(|now| Self { name, pinned: pinned.to_string(), now }))
     }
 }
 

@@ -55,7 +55,7 @@ pub enum Setting {
 }
 
 /// Why `upgrade` does not move an upgradable.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Fixed {
     #[serde(rename = "gitops")]

@@ -15,6 +15,7 @@ mod layout;
 mod layout_deployers;
 mod model;
 mod operators;
+mod outdated;
 mod packages;
 mod preflight;
 mod record;

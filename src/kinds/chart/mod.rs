@@ -16,6 +16,7 @@ mod folder;
 pub mod helm;
 pub mod identify;
 mod in_cluster;
+mod newer;
 pub mod pin;
 pub mod record;
 pub mod recorder;
@@ -247,7 +248,7 @@ impl ArtifactKind for Charts {
     }
 
     fn versions(&self) -> Option<&'static dyn Versions> {
-        None
+        Some(&Charts)
     }
 
     fn in_cluster(&self) -> Option<&'static dyn InCluster> {

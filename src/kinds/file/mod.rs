@@ -12,6 +12,7 @@ mod image_list;
 mod in_cluster;
 pub mod inspect;
 pub mod kubernetes;
+pub mod newer;
 pub mod pin;
 mod recorder;
 mod routes;
@@ -219,7 +220,7 @@ impl ArtifactKind for Files {
     }
 
     fn versions(&self) -> Option<&'static dyn Versions> {
-        None
+        Some(&Files)
     }
 
     fn in_cluster(&self) -> Option<&'static dyn InCluster> {

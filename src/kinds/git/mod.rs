@@ -19,6 +19,7 @@ mod history;
 mod in_cluster;
 mod indexer;
 mod lines;
+pub mod newer;
 mod objects;
 pub mod own;
 mod pack;
@@ -225,7 +226,7 @@ impl ArtifactKind for Git {
     }
 
     fn versions(&self) -> Option<&'static dyn Versions> {
-        None
+        Some(&Git)
     }
 
     fn in_cluster(&self) -> Option<&'static dyn InCluster> {

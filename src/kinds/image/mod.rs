@@ -20,6 +20,7 @@ pub mod listed;
 mod locked;
 pub mod mislabelled;
 mod needed;
+pub mod newer;
 pub mod offers;
 mod options;
 pub mod pin;
@@ -264,7 +265,7 @@ impl ArtifactKind for Images {
     }
 
     fn versions(&self) -> Option<&'static dyn Versions> {
-        None
+        Some(&Images)
     }
 
     fn in_cluster(&self) -> Option<&'static dyn InCluster> {

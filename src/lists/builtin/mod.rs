@@ -20,6 +20,9 @@ pub use write::{Outcome, write};
 
 static CATALOGUE: Dir<'_> = include_dir!("$CARGO_MANIFEST_DIR/requirements");
 
+/// What the names of the catalogue's files start with.
+pub const FOLDER: &str = "builtin/";
+
 /// The component that holds the cluster's version, whichever distribution that is of.
 const KUBERNETES: &str = "kubernetes";
 /// The component of the runtime, which k3s and RKE2 bring along themselves.
@@ -30,9 +33,10 @@ const NODE: &str = "node";
 pub fn load() -> Result<Lists> {
     let mut lists = Lists::default();
     for file in CATALOGUE.files() {
-        let name = format!("builtin/{}", file.path().display());
+        let name = format!("{FOLDER}{}", file.path().display());
         formats::read(&crate::util::text::decode(file.contents(), &name)?, &name, None, &mut lists)?;
     }
+    lists.editable.clear();
     Ok(lists)
 }
 

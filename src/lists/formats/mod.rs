@@ -20,6 +20,7 @@ pub fn read(text: &str, file: &str, arch: Option<Arch>, into: &mut Lists) -> Res
     if text.trim().is_empty() {
         into.warnings.push((Origin::new(file, 0), "this list is empty".into()));
     }
+    into.editable.insert(file.into());
     if plain::fits(text) {
         return plain::read(crate::util::text::lines(text), file, arch, into);
     }
@@ -53,6 +54,7 @@ pub fn read(text: &str, file: &str, arch: Option<Arch>, into: &mut Lists) -> Res
             }
         };
         list.left_out.append(&mut reader.left_out);
+        into.editable.remove(file);
         into.sources.push(Source { file: file.into(), arch, list });
     }
     Ok(())

@@ -16,13 +16,14 @@ use super::group::{self, Group};
 use super::read::{self, Inputs};
 use super::{signed, unexamined, unlisted};
 use crate::check::compare::Homes;
-use crate::check::finding::{NOT_CARRIED_OVER, Subject};
+use crate::check::finding::{Finding, NOT_CARRIED_OVER, Reason, Subject};
 use crate::check::needs::Needs;
 use crate::check::report::Report;
 use crate::check::waive::Waivers;
 use crate::discover::gitops::Cause;
 use crate::discover::scan;
 use crate::kinds;
+use crate::kinds::image::listed::add_all;
 use crate::kinds::image::offers;
 use crate::kinds::image::pulls::{self, add_scans};
 use crate::lock::document::Lock;
@@ -31,9 +32,9 @@ use crate::needs::{left_out, operators, signatures};
 use crate::plan::Plan;
 use crate::plan::list::{List, Lists};
 use crate::plan::mirrors::Mirrors;
-use crate::plan::want::Selection;
+use crate::plan::want::{Location, Selection};
 use crate::store::View;
-use crate::util::error::Result;
+use crate::util::error::{Origin, Result};
 
 /// What lists need, as far as a store and a lock can tell. It asks no source, and checks no list.
 pub async fn gather_stored(
@@ -56,6 +57,58 @@ pub async fn gather_stored(
         needs_only: true,
     };
     gather(&inputs, lock, &mut Report::default()).await
+}
+
+/// The sources and images whose versions are written in the manifests that lists name by a path. It leaves out
+/// the images that a chart or the manifests at a URL bring, since those move with the chart or the URL.
+///
+/// Also returns a finding for each place that could not be followed, with the components that it is in.
+pub async fn named_by_manifests(
+    lists: &Lists,
+    selection: &Selection,
+    lock: &Lock,
+    scan: &scan::Options,
+) -> Result<(Plan, Vec<(Finding, BTreeSet<String>)>)> {
+    let mut plan = lists.plan(selection)?;
+    let mut named = Plan::default();
+    let mut findings = Vec::new();
+    if !plan.manifests.iter().any(|want| matches!(want.item, Location::Path(_))) {
+        return Ok((named, findings));
+    }
+    let inputs = Inputs {
+        lists: Some(lists),
+        selection,
+        mirrors: &Mirrors::default(),
+        manifests: &[],
+        scan: &scan::Options { is_list: Some(List::fits), ..scan.clone() },
+        upstream: None,
+        view: None,
+        registry: None,
+        needs_only: false,
+    };
+    let (groups, _) = inputs.read_all(&mut plan, lock, &mut Report::default()).await?;
+    let is_at_url = |origin: &Origin| origin.file.contains("://");
+    for mut group in groups.into_iter().filter(|group| !group.is_chart()) {
+        let mut own = Plan::default();
+        for (step, need, entry) in group.entries(&plan)? {
+            if !need.own && !is_at_url(&group.roots.origin(step)) {
+                entry.add_to(&mut own);
+            }
+        }
+        let renders = group.steps().iter().filter(|step| step.render.is_some());
+        let rendered = BTreeSet::from_iter(renders.map(|step| group.roots.origin(step)));
+        group.scan.uses.retain(|used| !rendered.contains(&used.origin) && !is_at_url(&used.origin));
+        add_all(&mut own, &[(&group.scan, &group.arches)], &group.components)?;
+        named.extend(&own);
+        let mut open =
+            Vec::from_iter(group.problems().map(|(step, problem)| group.finding_of(step, problem, None)));
+        for unresolved in &group.scan.unresolved {
+            let subject = Subject::new("manifest", &unresolved.text, None, &unresolved.origin);
+            open.push(subject.fails(Reason::Unresolved.because(unresolved.message.clone())));
+        }
+        findings.extend(open.into_iter().map(|finding| (finding, group.components.clone())));
+    }
+    Ok((named, findings))
 }
 
 /// Works out what is needed. Unless `inputs.needs_only`, it also compares the architectures' lists, and
