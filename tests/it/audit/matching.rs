@@ -181,7 +181,9 @@ fn a_listed_version_is_not_given_to_another_program() {
     for path in ["v1.9.0/suite", "v1.9.0/helper-backup", "v5.0.0/helper", "v1.9.0/helper-1.2.0"] {
         let site = Audited::new("Go");
         site.upstream.put_advisories("Go", &[advisory("GO-1", "Go", module, &[&PSEUDO[1..]], Some("1.1.0"))]);
-        site.download_program(path, &[go_module(module, PSEUDO, "bin/helper", module)]);
+        let (_, file) = path.split_once('/').unwrap();
+        let toolchain = go_module("stdlib", "go1.25.0", file, "");
+        site.download_program(path, &[toolchain, go_module(module, PSEUDO, "bin/helper", module)]);
         let audit = site.audit();
         assert_eq!(lines(&audit, "vulnerabilities", &["id"]), ["GO-1"], "{path}");
         assert_eq!(lines(&audit, "not_looked_into", &["cause"]), ["no-version"], "{path}");

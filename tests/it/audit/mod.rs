@@ -54,9 +54,9 @@ impl Audited {
     }
 }
 
-/// A package as syft writes it.
+/// A package in the program `tool`, as syft writes it.
 fn package(name: &str, version: &str, purl: &str) -> Value {
-    json!({"name": name, "version": version, "purl": purl, "locations": [{"path": "/db"}]})
+    json!({"name": name, "version": version, "purl": purl, "locations": [{"path": "/tool"}]})
 }
 
 /// A module in the Go program `file`, which was built from the module `main`.

@@ -64,10 +64,7 @@ impl Upstream {
             zip.start_file(format!("{position}.json"), options).unwrap();
             zip.write_all(advisory.to_string().as_bytes()).unwrap();
         }
-        self.put(
-            &format!("/osv/{}/all.zip", ecosystem.replace(' ', "%20")),
-            zip.finish().unwrap().into_inner(),
-        );
+        self.put(&format!("/osv/{ecosystem}/all.zip"), zip.finish().unwrap().into_inner());
     }
 
     /// A list that asks for these databases, and has this server as their mirror. Download with `--mirrors-only`.
