@@ -43,7 +43,10 @@ advisory TEST-STDLIB-FIXED Go stdlib 0 1.21.0
 advisory TEST-LIBRARY Go github.com/spf13/cobra 0 1.99.0
 advisory TEST-K8S-FIXED Go k8s.io/kubernetes 0 1.20.0
 advisory TEST-K8S-NEW Go k8s.io/kubernetes 1.30.0 1.99.0
-for ecosystem in Debian Go; do
+advisory TEST-RPM AlmaLinux:9 tool 0 1.10-1
+advisory TEST-RPM-FIXED AlmaLinux:9 tool 0 1.9~rc1-1
+make_rpm rpms tool 1.9 /usr/share/tool "BuildArch: noarch"
+for ecosystem in AlmaLinux Debian Go; do
   mkdir -p "www/osv-scanner/$ecosystem"
   python3 -m zipfile -c "www/osv-scanner/$ecosystem/all.zip" "advisories/$ecosystem"/*.json
 done
@@ -51,13 +54,17 @@ done
 start_files files www
 cat >requirements/app.yml <<YAML
 architectures: [$arch]
-advisories: [Debian, Go]
+advisories: [AlmaLinux, Debian, Go]
+distros:
+  almalinux-9: {type: rpm}
 mirrors:
   https://osv-vulnerabilities.storage.googleapis.com: ["$FILES/osv-scanner"]
 components:
   app:
     images: ["$image"]
     files: ["$FILES/v$release/kubeadm"]
+    packages:
+      almalinux-9: [{path: ../rpms/noarch/tool-1.9-1.noarch.rpm}]
 YAML
 quietly stowage download --sbom
 quietly stowage export -o bundle.tar
@@ -86,3 +93,6 @@ same "with the listed version" "$(by_audit file | jq -c 'map(.[1])')" '["TEST-LI
 same "the fix of two advisories" "$(jq -r '.vulnerabilities[] | select(.package == "stdlib") | .fixed' audit.json)" 1.99.1
 same "what was not looked into" "$(jq -c .not_looked_into audit.json)" '[]'
 pass "audit equals osv-scanner on kubeadm, which it matches as $release"
+
+same "an rpm's findings" "$(by_audit rpm)" '[["tool","TEST-RPM",""]]'
+pass "a package of AlmaLinux is matched in rpm's order of versions"

@@ -1,7 +1,8 @@
 //! Runs osv-scanner, which decides which advisories affect which versions.
 //!
-//! It runs once, offline, on excerpts of the databases. When it cannot load a database it finds nothing and still
-//! succeeds. So each ecosystem gets a *canary*: a made-up package with a made-up advisory, which it must report.
+//! It runs offline, and once for each ecosystem, since it takes packages of one name and version for the same.
+//! When it cannot load a database it finds nothing and still succeeds. So each run has a *canary*: a made-up
+//! package with a made-up advisory, which it must report.
 
 use std::collections::{BTreeSet, HashMap};
 use std::fs::File;
@@ -61,15 +62,25 @@ struct OutputPackage {
 
 impl Named {
     fn of(query: &Query) -> Self {
-        Self {
-            name: query.name.clone(),
-            version: query.version.clone(),
-            ecosystem: query.ecosystem.to_string(),
-        }
+        let ecosystem = name_for_scanner(&query.ecosystem).into();
+        Self { name: query.name.clone(), version: query.version.clone(), ecosystem }
     }
 
     fn canary(ecosystem: &Ecosystem) -> Self {
-        Self { name: CANARY.into(), version: CANARY_VERSION.into(), ecosystem: ecosystem.to_string() }
+        Self {
+            name: CANARY.into(),
+            version: CANARY_VERSION.into(),
+            ecosystem: name_for_scanner(ecosystem).into(),
+        }
+    }
+}
+
+/// What osv-scanner is told that an ecosystem is, which only decides how it orders versions. Version 2.2 knows
+/// rpm's order under one name, and crashes on the others.
+fn name_for_scanner(ecosystem: &Ecosystem) -> &'static str {
+    match ecosystem.database {
+        "AlmaLinux" | "Rocky Linux" | "SUSE" | "openSUSE" => "Red Hat",
+        other => other,
     }
 }
 
@@ -91,28 +102,40 @@ impl Scanner {
         work: &Path,
         time: Duration,
     ) -> Result<HashMap<&'a Query, Vec<Group>>> {
-        let ecosystems = Vec::from_iter(excerpts.iter().flat_map(|excerpt| excerpt.coverage.keys()));
-        if ecosystems.is_empty() {
-            return Ok(HashMap::new());
-        }
+        let mut matches = HashMap::new();
         for excerpt in excerpts {
-            let folder = work.join("databases").join(NAME).join(&excerpt.database.name);
-            write_database(excerpt, &folder).doing("write", &folder)?;
-        }
-        let canaries = ecosystems.iter().map(|ecosystem| Named::canary(ecosystem));
-        let asked = queries.iter().map(|query| Named::of(query)).chain(canaries);
-        let mut answers = self.ask(asked, work, time)?;
-        for ecosystem in ecosystems {
-            if answers.get(&Named::canary(ecosystem)).is_none_or(Vec::is_empty) {
-                return Err(unusable(format!("it has not used the advisories for {ecosystem}")));
+            for ecosystem in excerpt.coverage.keys() {
+                let own =
+                    Vec::from_iter(queries.iter().copied().filter(|query| query.ecosystem == *ecosystem));
+                let work = tempfile::tempdir_in(work).doing("write in", work)?;
+                let folder = work.path().join("databases").join(NAME).join(name_for_scanner(ecosystem));
+                write_database(excerpt, ecosystem, &folder).doing("write", &folder)?;
+                let groups = self.match_ecosystem(ecosystem, &own, work.path(), time)?;
+                matches.extend(own.into_iter().zip(groups));
             }
         }
-        let mut matches = HashMap::new();
-        for &query in queries {
-            let passed_over = || unusable(format!("it has passed over {} {}", query.name, query.version));
-            matches.insert(query, answers.remove(&Named::of(query)).ok_or_else(passed_over)?);
-        }
         Ok(matches)
+    }
+
+    /// The groups for each query, in their order. Fails unless osv-scanner has looked at them all.
+    fn match_ecosystem(
+        &self,
+        ecosystem: &Ecosystem,
+        queries: &[&Query],
+        work: &Path,
+        time: Duration,
+    ) -> Result<Vec<Vec<Group>>> {
+        let asked = queries.iter().map(|query| Named::of(query)).chain([Named::canary(ecosystem)]);
+        let mut answers = self.ask(asked, work, time).map_err(|error| error.context(ecosystem))?;
+        if answers.get(&Named::canary(ecosystem)).is_none_or(Vec::is_empty) {
+            return Err(unusable(format!("it has not used the advisories for {ecosystem}")));
+        }
+        let mut groups = Vec::new();
+        for query in queries {
+            let passed_over = || unusable(format!("it has passed over {} {}", query.name, query.version));
+            groups.push(answers.remove(&Named::of(query)).ok_or_else(passed_over)?);
+        }
+        Ok(groups)
     }
 
     fn ask(
@@ -142,23 +165,25 @@ impl Scanner {
     }
 }
 
-/// Writes an excerpt and its canary as the archive that osv-scanner looks for in `folder`.
-fn write_database(excerpt: &Excerpt, folder: &Path) -> std::io::Result<()> {
-    let mut canary = Advisory { id: "STOWAGE-CANARY".into(), ..Advisory::default() };
-    for ecosystem in excerpt.coverage.keys() {
-        let package = AffectedPackage { name: CANARY.into(), ecosystem: ecosystem.to_string() };
-        canary.affected.push(Affected {
-            package,
-            versions: vec![CANARY_VERSION.into()],
-            ..Affected::default()
-        });
-    }
+/// Writes one ecosystem's advisories and its canary as the archive that osv-scanner looks for in `folder`.
+fn write_database(excerpt: &Excerpt, ecosystem: &Ecosystem, folder: &Path) -> std::io::Result<()> {
+    let full_name = ecosystem.to_string();
+    let package = AffectedPackage { name: CANARY.into(), ecosystem: full_name.clone() };
+    let affected = vec![Affected { package, versions: vec![CANARY_VERSION.into()], ..Affected::default() }];
+    let canary = Advisory { id: "STOWAGE-CANARY".into(), affected, ..Advisory::default() };
     std::fs::create_dir_all(folder)?;
     let mut archive = zip::ZipWriter::new(BufWriter::new(File::create(folder.join("all.zip"))?));
     let options = zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
     for (position, advisory) in excerpt.advisories.values().chain([&canary]).enumerate() {
-        archive.start_file(format!("{position}.json"), options)?;
-        writeln!(archive, "{}", serde_json::to_string(advisory)?)?;
+        let mut advisory = advisory.clone();
+        advisory.affected.retain(|affected| affected.package.ecosystem == full_name);
+        for affected in &mut advisory.affected {
+            affected.package.ecosystem = name_for_scanner(ecosystem).into();
+        }
+        if !advisory.affected.is_empty() {
+            archive.start_file(format!("{position}.json"), options)?;
+            writeln!(archive, "{}", serde_json::to_string(&advisory)?)?;
+        }
     }
     archive.finish()?.flush()
 }

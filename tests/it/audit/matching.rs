@@ -59,6 +59,20 @@ fn a_distros_package_is_matched_by_its_source_and_its_release() {
 }
 
 #[test]
+fn one_version_in_two_releases_gets_the_advisories_of_each() {
+    let site = Audited::new("Debian");
+    let of_release =
+        |release| advisory(&format!("D-{release}"), &format!("Debian:{release}"), "sh", &["1"], None);
+    site.upstream.put_advisories("Debian", &[of_release(12), of_release(13)]);
+    let in_release = |release| package("sh", "1", &format!("pkg:deb/debian/sh@1?distro=debian-{release}"));
+    site.download_program("tool", &[in_release(12), in_release(13)]);
+    assert_eq!(
+        lines(&site.audit(), "vulnerabilities", &["id", "ecosystem"]),
+        ["D-12 Debian:12", "D-13 Debian:13"]
+    );
+}
+
+#[test]
 fn a_finding_has_its_severity_its_cves_and_the_next_fix() {
     let site = Audited::new("Go, AlmaLinux, PyPI");
     let mut branches = advisory("GO-1", "Go", "stdlib", &["1.20.0"], Some("1.19.9"));
