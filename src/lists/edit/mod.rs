@@ -1,8 +1,9 @@
-//! Writing lists: other tools' as ours, and additions to ours.
+//! Writing lists: other tools' as ours, and additions and changes to ours.
 
 pub mod add;
 pub mod addition;
 pub mod convert;
+pub mod drafts;
 mod insert;
 pub mod kept;
 pub mod recorded;

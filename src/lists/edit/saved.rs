@@ -1,5 +1,6 @@
 //! A text file exactly as it was saved, so that an edit changes nothing else.
 
+use std::ops::Range;
 use std::path::Path;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16LE};
@@ -69,6 +70,32 @@ impl Saved {
         // Some DOS tools end a file with Ctrl-Z.
         lines.push((start, self.text[start..].trim_end_matches('\x1a')));
         lines
+    }
+
+    /// Replaces parts of the text. The ranges are in order, and count the bytes of the text as
+    /// [`crate::util::text::decode`] gives it.
+    pub fn replace_decoded(&mut self, changes: &[(Range<usize>, &str)]) {
+        let mut changes = changes.iter().peekable();
+        let mut changed = String::with_capacity(self.text.len());
+        let mut decoded = 0;
+        let mut replaced_until = 0;
+        for (at, character) in self.text.char_indices() {
+            let length = match character {
+                '\u{feff}' | '\u{200b}' => 0,
+                '\n' if self.text[..at].ends_with('\r') => 0,
+                '\u{a0}' => 1,
+                other => other.len_utf8(),
+            };
+            if let Some((range, new)) = changes.next_if(|(range, _)| length > 0 && range.start == decoded) {
+                changed.push_str(new);
+                replaced_until = range.end;
+            }
+            if decoded >= replaced_until || length == 0 {
+                changed.push(character);
+            }
+            decoded += length;
+        }
+        self.text = changed;
     }
 
     fn line_end(&self) -> &'static str {
