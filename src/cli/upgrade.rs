@@ -32,9 +32,8 @@ pub struct Args {
     #[command(flatten)]
     lists: ListFlags,
 
-    /// Move only what this component and all that it depends on list; repeatable
-    #[arg(long, value_name = "NAME", value_delimiter = ',', env = "STOWAGE_COMPONENT")]
-    component: Vec<String>,
+    #[command(flatten)]
+    choice: ChoiceFlags,
 
     #[command(flatten)]
     store: StoreFlag,
@@ -59,17 +58,15 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
             .hint("write it out with `stowage init`, and leave out --builtin"));
     }
     let lists = args.lists.load(console)?;
-    // An edit holds for every architecture and distro, so no flag narrows those.
-    let choice = ChoiceFlags { arch: Vec::new(), component: args.component.clone(), distro: Vec::new() };
     let request = Request {
         lists: &lists,
         paths: args.lists.paths(),
         lock: args.lock.clone(),
-        selection: args.lists.selection(&choice, &lists)?,
+        selection: args.lists.selection(&args.choice, &lists)?,
         words: &args.what,
         limit: args.to,
         is_dry_run: args.dry_run,
-        options: Options { store: args.store.store.clone(), scan: args.scan.options(), ..Options::default() },
+        options: Options { store: args.store.store.clone(), scan: args.scan.options(), all_platforms: args.choice.all_platforms(), ..Options::default() },
         add_mirrors: &|mirrors| args.mirrors.apply(mirrors),
         client: args.network.client(console)?,
         reporter: console.reporter(),

@@ -3,7 +3,7 @@
 //! A checksum is *stale* if what it is the checksum of has another name than before the move. Its kind finds the
 //! new one at the entry's sources. That is written where the old one stood: in the entry, or in a variable.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use futures_util::{StreamExt, stream};
@@ -53,12 +53,13 @@ pub async fn restate(
     drafts: &mut Drafts,
 ) -> Result<(Lists, Vec<Restated>), Vec<Error>> {
     let alone = |error| vec![error];
-    let shares = request.lists.shares(&Selection::default(), &request.options.scan).map_err(alone)?;
-    let old_entries = entries(request.lists, &shares).map_err(alone)?;
-    let mut new_entries = entries(&moved, &shares).map_err(alone)?;
-    (request.add_mirrors)(&mut new_entries.mirrors).map_err(alone)?;
-    let before = stated(&old_entries);
-    let after = stated(&new_entries);
+    let whole = request.lists.whole(&request.selection);
+    let shares = request.lists.shares(&whole, &request.options.scan).map_err(alone)?;
+    let old_entries = Entries::of(request.lists, &shares).map_err(alone)?;
+    let mut new_entries = Entries::of(&moved, &shares).map_err(alone)?;
+    (request.add_mirrors)(&mut new_entries.wanted.mirrors).map_err(alone)?;
+    let before = old_entries.stated();
+    let after = new_entries.stated();
     if before.len() != after.len() {
         return Err(alone(entangled()));
     }
@@ -67,7 +68,7 @@ pub async fn restate(
         return Ok((moved, Vec::new()));
     }
 
-    let answers = look_up(request, &new_entries, &stale).await?;
+    let answers = look_up(request, &new_entries.wanted, &stale).await?;
     let mut expected = Vec::new();
     let mut restated = Vec::new();
     for (old, new) in before.iter().zip(&after) {
@@ -87,20 +88,50 @@ pub async fn restate(
     Ok((lists, restated))
 }
 
-/// A want for each entry and architecture of each share. Equal ones are not merged, since until all checksums
-/// are up to date, two entries may disagree.
-fn entries(lists: &Lists, shares: &[Selection]) -> Result<Plan> {
-    let mut all = Plan::default();
-    for share in shares {
-        let own = lists.unmerged_wants(share)?;
-        all.extend(&own);
-        all.mirrors = own.mirrors;
-    }
-    Ok(all)
+/// A want for each entry and architecture. Equal ones are not merged, since until all checksums are up to date,
+/// two entries may disagree.
+#[derive(Default)]
+struct Entries {
+    wanted: Plan,
+    /// For the architectures that `--arch` leaves out.
+    left_out: Plan,
 }
 
-fn stated(entries: &Plan) -> Vec<StatedChecksum<'_>> {
-    kinds::ALL.into_iter().flat_map(|kind| kind.stated_checksums(entries)).collect()
+impl Entries {
+    fn of(lists: &Lists, shares: &[Selection]) -> Result<Self> {
+        let mut entries = Self::default();
+        for share in shares {
+            let own = lists.unmerged_wants(share)?;
+            entries.wanted.extend(&own);
+            entries.wanted.mirrors = own.mirrors;
+        }
+        if let [share] = shares
+            && !share.arches.is_empty()
+            && !lists.has_sites()
+        {
+            let mut arches = lists.architectures()?;
+            arches.retain(|arch| !share.arches.contains(arch));
+            if !arches.is_empty() {
+                // The lists need not resolve for an architecture that the run is not for.
+                entries.left_out = lists.unmerged_wants(&Selection { arches, ..Selection::default() }).unwrap_or_default();
+            }
+        }
+        Ok(entries)
+    }
+
+    /// The checksums of the wanted architectures, and those that are written for another one alone.
+    fn stated(&self) -> Vec<StatedChecksum<'_>> {
+        let mut stated = stated_in(&self.wanted);
+        let known = HashSet::<_>::from_iter(stated.iter().map(|one| (one.origin.clone(), one.hex.clone())));
+        let mut others = stated_in(&self.left_out);
+        others.retain(|one| !known.contains(&(one.origin.clone(), one.hex.clone())));
+        stated.extend(others);
+        stated
+    }
+}
+
+fn stated_in(plan: &Plan) -> Vec<StatedChecksum<'_>> {
+    kinds::ALL.into_iter().flat_map(|kind| kind.stated_checksums(plan)).collect()
 }
 
 /// Asks the sources for the digits of each stale checksum. One that cannot be computed has no answer.
@@ -177,8 +208,8 @@ fn variables(lists: &Lists, arch: Arch, wanted: impl Fn(&str) -> bool) -> Vec<Or
 
 /// Fails unless the edited lists state the `expected` checksums, also for the entries that have not moved.
 fn check(lists: &Lists, shares: &[Selection], expected: &[&str]) -> Result<()> {
-    let entries = entries(lists, shares)?;
-    let found = stated(&entries);
+    let entries = Entries::of(lists, shares)?;
+    let found = entries.stated();
     if found.len() != expected.len() {
         return Err(entangled());
     }

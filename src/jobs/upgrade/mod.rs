@@ -150,10 +150,11 @@ impl Request<'_> {
 
     /// Renders and pins the changed lists. Returns the locks as they are to be.
     async fn lock(&self, lists: Lists, moves: &[Move]) -> Result<(Summary, Vec<HeldLock>)> {
-        let (plan, options) = self.prepare(&lists, &Selection::default())?;
+        let whole = lists.whole(&self.selection);
+        let (plan, options) = self.prepare(&lists, &whole)?;
         let words = Vec::from_iter(moves.iter().flat_map(|one| &one.update_words).cloned());
-        // A lock that lies elsewhere may be shared with other lists, so it loses no pin.
-        let owns_lock = self.lock.is_none() && matches!(&self.paths[..], [folder] if folder.is_dir());
+        // Only a run that sees all that the lock is for may drop pins from it.
+        let owns_lock = self.lock.is_none() && whole.arches.is_empty() && matches!(&self.paths[..], [folder] if folder.is_dir());
         let files = options.lock.clone();
         let options = Options {
             update: Update((!words.is_empty()).then_some(words)),

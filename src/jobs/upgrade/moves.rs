@@ -98,7 +98,9 @@ fn remarks(newer: &Newer, limit: Step) -> Vec<String> {
         remarks.push(format!("{} lacks {}", passed.version, some_of(&gaps, 3)));
     }
     if let Some(later) = newer.later.as_ref().filter(|_| limit > Step::Patch) {
-        remarks.push(format!("{later} is newer, but a cluster cannot skip a minor version"));
+        let is_kubernetes = newer.upgradable.is_kubernetes;
+        let why = if is_kubernetes { "a cluster cannot skip a minor version" } else { "its entry does not allow it" };
+        remarks.push(format!("{later} is newer, but {why}"));
     }
     for moved in newer.moved.iter().filter(|_| best.is_none()) {
         remarks.push(format!(

@@ -158,3 +158,17 @@ fn a_checksum_that_an_unmoved_entry_shares_is_not_changed() {
     sandbox.run("upgrade").exits(1).says("app.yml:5").says("it is shared");
     assert_eq!(files(&sandbox), before);
 }
+
+#[test]
+fn a_run_for_one_architecture_leaves_no_stale_digest_of_another() {
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
+    publish(&upstream, &["web:1.0.0", "web:1.0.1"]);
+    let entry = |version: &str| {
+        let digests = Vec::from_iter(image(&format!("web:{version}")).children.iter().map(Image::digest));
+        let host = upstream.host();
+        format!("{{ref: '{host}/web:{version}', digest: {{amd64: '{}', arm64: '{}'}}}}", digests[0], digests[1])
+    };
+    sandbox.list("images", &[&entry("1.0.0")]).run("upgrade --arch amd64").ok();
+    assert!(sandbox.read(LIST).contains(&entry("1.0.1")));
+}
