@@ -42,6 +42,7 @@ mod serve;
 mod site_gaps;
 mod summary;
 mod trust;
+mod upgrade;
 mod verbose;
 mod verify;
 
@@ -95,6 +96,8 @@ enum Command {
     Lock(lock::Args),
     /// Show the newer versions that exist for every architecture
     Outdated(outdated::Args),
+    /// Move the lists and the lock to newer versions, keeping comments
+    Upgrade(upgrade::Args),
     /// Show what a store or a bundle holds
     List(list::Args),
     /// Show which images, programs, packages and wheels have a package
@@ -149,6 +152,7 @@ impl Command {
             Self::Scan(args) => scan::run(args, console),
             Self::Lock(args) => lock::run(args, console),
             Self::Outdated(args) => outdated::run(args, console),
+            Self::Upgrade(args) => upgrade::run(args, console),
             Self::List(args) => list::run(args, console),
             Self::Find(args) => find::run(args, console),
             Self::Audit(args) => audit::run(args, console),

@@ -66,7 +66,12 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         words: &args.what,
         limit: args.to,
         is_dry_run: args.dry_run,
-        options: Options { store: args.store.store.clone(), scan: args.scan.options(), all_platforms: args.choice.all_platforms(), ..Options::default() },
+        options: Options {
+            store: args.store.store.clone(),
+            scan: args.scan.options(),
+            all_platforms: args.choice.all_platforms(),
+            ..Options::default()
+        },
         add_mirrors: &|mirrors| args.mirrors.apply(mirrors),
         client: args.network.client(console)?,
         reporter: console.reporter(),

@@ -11,3 +11,4 @@ pub mod mismatch;
 pub mod options;
 pub mod outcome;
 pub mod own;
+pub mod stated;

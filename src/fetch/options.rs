@@ -52,6 +52,8 @@ pub struct Options {
     /// Fail rather than change the lock.
     pub locked: bool,
     pub update: Update,
+    /// In [`Mode::Pin`]: also add up the sizes of all that is pinned anew, even if that takes a request.
+    pub counts_new_pins: bool,
     /// Every platform that an image has.
     pub all_platforms: bool,
     pub code_check: CodeCheck,

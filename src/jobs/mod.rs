@@ -20,4 +20,5 @@ pub mod serve;
 pub mod server_keys;
 #[cfg(test)]
 mod tests;
+pub mod upgrade;
 pub mod upkeep;

@@ -22,6 +22,7 @@ use crate::check::report::Report;
 use crate::contents::{self, Inside};
 use crate::discover::gitops::SourceType;
 use crate::fetch::job::Job;
+use crate::fetch::stated::StatedChecksum;
 use crate::lock::document::Lock;
 use crate::lock::pins::PinKey;
 use crate::model::digest::Checksum;
@@ -96,6 +97,9 @@ pub trait ArtifactKind: Sync {
     /// The words that `--update` accepts for this kind's entries. `typed` has the words that the user
     /// gave, for a kind whose names have too many spellings to return them all.
     fn update_words(&self, plan: &Plan, lock: &Lock, typed: &[String]) -> Vec<String>;
+
+    /// The checksums and digests that the plan's entries state in their lists, in the order of the entries.
+    fn stated_checksums<'a>(&self, plan: &'a Plan) -> Vec<StatedChecksum<'a>>;
 
     /// The lock's pins of this kind, under the names that their records would have in a store.
     fn pinned(&self, lock: &Lock) -> Vec<Pinned>;

@@ -155,6 +155,23 @@ impl LockFiles {
         Ok(is_changed)
     }
 
+    /// Copies each pin that was held back for the main lock into the other locks whose folders list its entry, and
+    /// takes it out of the main lock unless that one's folder lists it too.
+    pub fn hand_new_pins_to_their_folders(&self) -> Result<()> {
+        let Some(main) = self.held_back().into_iter().find(|held| held.path == self.main) else {
+            return Ok(());
+        };
+        let old = HashSet::<PinKey>::from_iter(main.before.iter().flat_map(Lock::keys));
+        let new = &HashSet::from_iter(main.after.keys()) - &old;
+        for (path, listed) in self.others.iter().zip(self.listed.iter().skip(1)) {
+            let handed = &new & listed;
+            self.edit(path, |lock| lock.overlay(main.after.only(&handed)))?;
+            let foreign = &handed - &self.listed[0];
+            self.edit(&self.main, |lock| lock.retain(|key| !foreign.contains(key)))?;
+        }
+        Ok(())
+    }
+
     /// Whether the main lock is the only one.
     pub fn is_single(&self) -> bool {
         self.others.is_empty()

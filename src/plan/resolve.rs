@@ -105,6 +105,13 @@ impl Lists {
 
     /// One want for each selected entry and architecture, with variables filled in.
     pub(super) fn wants(&self, selection: &Selection) -> Result<Plan> {
+        let mut plan = self.unmerged_wants(selection)?;
+        plan.merge_equal()?;
+        Ok(plan)
+    }
+
+    /// The wants in the order of their entries. Two entries that ask for the same thing each have their own.
+    pub fn unmerged_wants(&self, selection: &Selection) -> Result<Plan> {
         let listed = self.architectures()?;
         let arches: BTreeSet<Arch> =
             if selection.arches.is_empty() { &listed } else { &selection.arches }.iter().copied().collect();
@@ -155,7 +162,6 @@ impl Lists {
             plan.add_advisories(&self.sources)?;
         }
         self.add_settings(&mut plan)?;
-        plan.merge_equal()?;
         Ok(plan)
     }
 

@@ -146,6 +146,18 @@ impl Lists {
         Ok(shares)
     }
 
+    /// All that an edit of the lists holds for, whatever is `chosen`. Where the lists do not state their
+    /// architectures, `--arch` is all that is known of those.
+    pub fn whole(&self, chosen: &Selection) -> Selection {
+        let states_arches = self.has_sites()
+            || self
+                .sources
+                .iter()
+                .any(|source| source.arch.is_some() || !source.list.architectures.is_empty());
+        let arches = if states_arches { Vec::new() } else { chosen.arches.clone() };
+        Selection { arches, ..Selection::default() }
+    }
+
     /// The shares of all sites but those that are named, and that of the components that no site names.
     pub fn other_shares(&self, names: &[String]) -> Result<Vec<Selection>> {
         let mut shares = self.shares(&Selection::default(), &scan::Options::default())?;

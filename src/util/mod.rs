@@ -10,6 +10,7 @@ pub mod os;
 pub mod paths;
 pub mod program;
 pub mod progress;
+pub mod replace_all;
 pub mod runtime;
 pub mod sync;
 pub mod text;

@@ -24,5 +24,6 @@ mod s3;
 mod scan;
 mod serve;
 mod support;
+mod upgrade;
 mod upkeep;
 mod wheels;

@@ -198,6 +198,9 @@ impl Job {
     pub async fn take_in(&mut self, side: Self) -> Result<View> {
         let Unsaved { artifacts, pins, .. } = std::mem::take(&mut *side.unsaved.get());
         let Results { outcomes, moved, warnings, .. } = std::mem::take(&mut *side.results.get());
+        if self.options.counts_new_pins {
+            self.count_unpinned(&outcomes);
+        }
         for pin in pins {
             self.repin_now(move |lock| pin(lock));
         }
@@ -219,6 +222,18 @@ impl Job {
             self.view = View::new(view.store.clone(), view.artifacts.clone());
         }
         Ok(view)
+    }
+
+    /// Counts those artifacts of a side job that the lock does not name yet.
+    fn count_unpinned(&self, outcomes: &[Outcome]) {
+        let pinned = HashSet::<String>::from_iter(self.lock.keys().into_iter().map(|key| key.name));
+        for outcome in outcomes.iter().filter(|outcome| !pinned.contains(&outcome.name)) {
+            if let Some((digest, size)) = outcome.digest.zip(outcome.size)
+                && self.view.store.blob_size(&digest).is_none()
+            {
+                self.count(digest, size);
+            }
+        }
     }
 
     /// Notes in a record why it is needed, if manifests lead to any of `labels`.

@@ -77,7 +77,12 @@ pub async fn restate(
         if *hex != new.hex {
             write(&moved, new, hex, drafts).map_err(alone)?;
             let name = redact(&new.subject).into();
-            restated.push(Restated { origin: new.origin.clone(), name, from: new.hex.clone(), to: hex.clone() });
+            restated.push(Restated {
+                origin: new.origin.clone(),
+                name,
+                from: new.hex.clone(),
+                to: hex.clone(),
+            });
         }
         expected.push(hex.as_str());
     }
@@ -113,7 +118,8 @@ impl Entries {
             arches.retain(|arch| !share.arches.contains(arch));
             if !arches.is_empty() {
                 // The lists need not resolve for an architecture that the run is not for.
-                entries.left_out = lists.unmerged_wants(&Selection { arches, ..Selection::default() }).unwrap_or_default();
+                entries.left_out =
+                    lists.unmerged_wants(&Selection { arches, ..Selection::default() }).unwrap_or_default();
             }
         }
         Ok(entries)
@@ -171,7 +177,8 @@ async fn look_up<'a>(
 
 /// A job with no pins, whose store is in `folder`.
 fn scratch_job(request: &Request<'_>, entries: &Plan, mode: Mode, folder: &Path) -> Result<Job> {
-    let options = Options { mode, store: Store::at(folder), code_check: CodeCheck::Nothing, ..Options::default() };
+    let options =
+        Options { mode, store: Store::at(folder), code_check: CodeCheck::Nothing, ..Options::default() };
     Job::start(options, Locks::default(), entries, request.client.clone(), request.reporter.clone())
 }
 
@@ -220,6 +227,8 @@ fn check(lists: &Lists, shares: &[Selection], expected: &[&str]) -> Result<()> {
 }
 
 fn entangled() -> Error {
-    Error::invalid("a checksum cannot be changed by itself, since it is shared or put together from variables")
-        .hint("write each checksum out in its own entry, and give that a line of its own")
+    Error::invalid(
+        "a checksum cannot be changed by itself, since it is shared or put together from variables",
+    )
+    .hint("write each checksum out in its own entry, and give that a line of its own")
 }

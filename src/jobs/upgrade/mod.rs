@@ -154,7 +154,9 @@ impl Request<'_> {
         let (plan, options) = self.prepare(&lists, &whole)?;
         let words = Vec::from_iter(moves.iter().flat_map(|one| &one.update_words).cloned());
         // Only a run that sees all that the lock is for may drop pins from it.
-        let owns_lock = self.lock.is_none() && whole.arches.is_empty() && matches!(&self.paths[..], [folder] if folder.is_dir());
+        let owns_lock = self.lock.is_none()
+            && whole.arches.is_empty()
+            && matches!(&self.paths[..], [folder] if folder.is_dir());
         let files = options.lock.clone();
         let options = Options {
             update: Update((!words.is_empty()).then_some(words)),
@@ -174,7 +176,9 @@ fn unanswered(found: &[Newer]) -> Vec<Error> {
     for newer in found.iter().filter(|newer| !matches!(newer.upgradable.setting, Setting::Fixed(_))) {
         for doubt in newer.doubts.iter().filter(|doubt| doubt.is_failure) {
             let error = Error::failed(&doubt.reason).context(&newer.upgradable.name);
-            errors.push(error.at(newer.upgradable.origin.clone()).hint("run again, or name only what is to move"));
+            errors.push(
+                error.at(newer.upgradable.origin.clone()).hint("run again, or name only what is to move"),
+            );
         }
     }
     errors

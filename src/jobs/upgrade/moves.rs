@@ -94,12 +94,17 @@ fn remarks(newer: &Newer, limit: Step) -> Vec<String> {
     let mut remarks = Vec::new();
     let is_beyond_best = |step: Step| step <= limit && best.is_none_or(|(best_step, _)| step >= *best_step);
     for passed in newer.passed_over.iter().filter(|passed| is_beyond_best(passed.step)) {
-        let gaps = Vec::from_iter(passed.lacks.iter().map(|gap| format!("{} for {}", gap.name, join(&gap.arches))));
+        let gaps =
+            Vec::from_iter(passed.lacks.iter().map(|gap| format!("{} for {}", gap.name, join(&gap.arches))));
         remarks.push(format!("{} lacks {}", passed.version, some_of(&gaps, 3)));
     }
     if let Some(later) = newer.later.as_ref().filter(|_| limit > Step::Patch) {
         let is_kubernetes = newer.upgradable.is_kubernetes;
-        let why = if is_kubernetes { "a cluster cannot skip a minor version" } else { "its entry does not allow it" };
+        let why = if is_kubernetes {
+            "a cluster cannot skip a minor version"
+        } else {
+            "its entry does not allow it"
+        };
         remarks.push(format!("{later} is newer, but {why}"));
     }
     for moved in newer.moved.iter().filter(|_| best.is_none()) {
@@ -119,7 +124,10 @@ fn tied_by_anchors(found: &[Newer], texts: &[Vec<VersionText<'_>>], limit: Step)
         for VersionText { written, scalar } in texts {
             let rewritten = newer.best(limit).map(|version| newer.upgradable.rewritten(written, version));
             let place = (fs::real(Path::new(&*written.origin.file)), scalar.range.start);
-            users.entry(place).or_default().push((position, rewritten.unwrap_or_else(|| written.text.clone())));
+            users
+                .entry(place)
+                .or_default()
+                .push((position, rewritten.unwrap_or_else(|| written.text.clone())));
         }
     }
     let mut tied = HashSet::new();

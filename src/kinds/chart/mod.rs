@@ -41,6 +41,7 @@ use crate::check::remote::Registry;
 use crate::check::report::Report;
 use crate::contents::Inside;
 use crate::fetch::job::Job;
+use crate::fetch::stated::StatedChecksum;
 use crate::lock::document::Lock;
 use crate::lock::pins::PinKey;
 use crate::model::arch_words::fold;
@@ -88,6 +89,10 @@ impl ArtifactKind for Charts {
             .iter()
             .flat_map(|want| want.components.iter().cloned().chain([want.name.clone(), want.label()]))
             .collect()
+    }
+
+    fn stated_checksums<'a>(&self, plan: &'a Plan) -> Vec<StatedChecksum<'a>> {
+        fetch::stated::checksums(&plan.charts)
     }
 
     fn pinned(&self, lock: &Lock) -> Vec<Pinned> {

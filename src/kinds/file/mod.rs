@@ -17,6 +17,7 @@ pub mod pin;
 mod recorder;
 mod routes;
 pub mod schema;
+mod stated;
 pub mod trusted_root;
 
 use std::collections::HashSet;
@@ -35,6 +36,7 @@ use crate::check::report::Report;
 use crate::check::stored;
 use crate::contents::Inside;
 use crate::fetch::job::Job;
+use crate::fetch::stated::StatedChecksum;
 use crate::lock::document::Lock;
 use crate::lock::pins::PinKey;
 use crate::model::arch_words::fold;
@@ -86,6 +88,10 @@ impl ArtifactKind for Files {
                 want.components.iter().cloned().chain([want.url.to_string(), want.url.basename()])
             })
             .collect()
+    }
+
+    fn stated_checksums<'a>(&self, plan: &'a Plan) -> Vec<StatedChecksum<'a>> {
+        stated::checksums(&plan.files)
     }
 
     fn pinned(&self, lock: &Lock) -> Vec<Pinned> {

@@ -7,7 +7,9 @@ use futures_util::future::LocalBoxFuture;
 use super::entry::File;
 use super::inspect;
 use crate::fetch::job::Job;
-use crate::fetch::stated::{ChecksumSource, Restating, Sha256At, StatedChecksum, refuse_page, sha256_of_first};
+use crate::fetch::stated::{
+    ChecksumSource, Restating, Sha256At, StatedChecksum, refuse_page, sha256_of_first,
+};
 use crate::model::digest::Checksum;
 use crate::model::url::HttpUrl;
 use crate::net::failure::{Failure, Fault};
@@ -75,7 +77,9 @@ impl ListedFile<'_> {
         let Some(url) = &self.file.checksum_url else { return Ok(None) };
         let bytes = job.small_file(&Location::Url(url.clone())).await?;
         let text = crate::util::text::decode(&bytes, &url.to_string())?;
-        inspect::listed_checksum(&text, &self.file.url.basename()).map(Some).map_err(|error| error.context(url))
+        inspect::listed_checksum(&text, &self.file.url.basename())
+            .map(Some)
+            .map_err(|error| error.context(url))
     }
 
     /// Fetches the file, which must have the `published` checksum, and hashes it or its member.
@@ -89,7 +93,9 @@ impl ListedFile<'_> {
         let fetch = Fetch {
             checksum: published,
             prove: true,
-            inspect: Some(Arc::new(move |blob| refuse_page(&url, &inspect::start(blob).map_err(Fault::local)?))),
+            inspect: Some(Arc::new(move |blob| {
+                refuse_page(&url, &inspect::start(blob).map_err(Fault::local)?)
+            })),
             ..Fetch::of_urls(&self.file.url.basename(), urls)
         };
         let digest = job.fetch(&fetch).await?.digest;

@@ -55,6 +55,7 @@ use crate::check::remote::Registry;
 use crate::check::report::Report;
 use crate::contents::Inside;
 use crate::fetch::job::Job;
+use crate::fetch::stated::StatedChecksum;
 use crate::lock::document::Lock;
 use crate::lock::pins::PinKey;
 use crate::model::arch_words::fold;
@@ -97,6 +98,10 @@ impl ArtifactKind for Git {
 
     fn update_words(&self, plan: &Plan, _: &Lock, _: &[String]) -> Vec<String> {
         plan.git.iter().flat_map(|want| want.components.iter().cloned().chain(want.names())).collect()
+    }
+
+    fn stated_checksums<'a>(&self, _: &'a Plan) -> Vec<StatedChecksum<'a>> {
+        Vec::new()
     }
 
     fn pinned(&self, lock: &Lock) -> Vec<Pinned> {

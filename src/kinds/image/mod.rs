@@ -48,6 +48,7 @@ use crate::check::report::Report;
 use crate::check::stored;
 use crate::contents::Inside;
 use crate::fetch::job::Job;
+use crate::fetch::stated::StatedChecksum;
 use crate::lock::document::Lock;
 use crate::lock::pins::PinKey;
 use crate::model::arch_words::fold;
@@ -108,6 +109,10 @@ impl ArtifactKind for Images {
             .iter()
             .flat_map(|want| want.components.iter().cloned().chain([want.reference.name()]));
         names.chain(spelled.cloned()).collect()
+    }
+
+    fn stated_checksums<'a>(&self, plan: &'a Plan) -> Vec<StatedChecksum<'a>> {
+        fetch::stated::checksums(&plan.images)
     }
 
     fn pinned(&self, lock: &Lock) -> Vec<Pinned> {

@@ -26,6 +26,7 @@ mod routes;
 pub mod rpm;
 pub mod schema;
 mod solver;
+mod stated;
 mod upstream;
 mod verdict;
 mod why;
@@ -45,6 +46,7 @@ use crate::check::remote::Registry;
 use crate::check::report::Report;
 use crate::contents::Inside;
 use crate::fetch::job::Job;
+use crate::fetch::stated::StatedChecksum;
 use crate::lock::document::Lock;
 use crate::lock::pins::PinKey;
 use crate::model::platform::Arch;
@@ -118,6 +120,10 @@ impl ArtifactKind for Packages {
     }
 
     /// A build that is pinned for several architectures, such as a `noarch` rpm, gives one item.
+    fn stated_checksums<'a>(&self, plan: &'a Plan) -> Vec<StatedChecksum<'a>> {
+        stated::checksums(&plan.packages)
+    }
+
     fn pinned(&self, lock: &Lock) -> Vec<Pinned> {
         let mut all = BTreeMap::new();
         for (distro, arch, pinned) in lock.packages.all() {

@@ -37,6 +37,7 @@ use crate::check::remote::Registry;
 use crate::check::report::Report;
 use crate::contents::Inside;
 use crate::fetch::job::Job;
+use crate::fetch::stated::StatedChecksum;
 use crate::lock::document::Lock;
 use crate::lock::pins::PinKey;
 use crate::model::platform::Arch;
@@ -75,6 +76,10 @@ impl ArtifactKind for Wheels {
 
     fn update_words(&self, plan: &Plan, _: &Lock, _: &[String]) -> Vec<String> {
         plan.wheels.iter().flat_map(|want| want.components.clone()).collect()
+    }
+
+    fn stated_checksums<'a>(&self, _: &'a Plan) -> Vec<StatedChecksum<'a>> {
+        Vec::new()
     }
 
     fn pinned(&self, _: &Lock) -> Vec<Pinned> {

@@ -4,6 +4,7 @@
 
 mod parse;
 mod rewrite;
+pub mod spans;
 mod typed;
 
 use serde::Serialize;

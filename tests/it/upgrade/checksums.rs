@@ -167,7 +167,10 @@ fn a_run_for_one_architecture_leaves_no_stale_digest_of_another() {
     let entry = |version: &str| {
         let digests = Vec::from_iter(image(&format!("web:{version}")).children.iter().map(Image::digest));
         let host = upstream.host();
-        format!("{{ref: '{host}/web:{version}', digest: {{amd64: '{}', arm64: '{}'}}}}", digests[0], digests[1])
+        format!(
+            "{{ref: '{host}/web:{version}', digest: {{amd64: '{}', arm64: '{}'}}}}",
+            digests[0], digests[1]
+        )
     };
     sandbox.list("images", &[&entry("1.0.0")]).run("upgrade --arch amd64").ok();
     assert!(sandbox.read(LIST).contains(&entry("1.0.1")));

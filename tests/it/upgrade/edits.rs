@@ -12,7 +12,9 @@ fn each_step_changes_the_version_and_no_other_byte() {
     upstream.push("web:1.0.11", &Image::multi(&["amd64"], "half"));
     let host = upstream.host();
     let list = |version: &str| {
-        format!("# was web:1.0.0\ncomponents:\n  app:\n    images:   \n      - '{host}/web:{version}'  # 1.0.0 é")
+        format!(
+            "# was web:1.0.0\ncomponents:\n  app:\n    images:   \n      - '{host}/web:{version}'  # 1.0.0 é"
+        )
     };
     sandbox.write(LIST, list("1.0.0")).run("lock").ok();
 
@@ -134,7 +136,11 @@ fn what_manifests_and_other_tools_name_is_told_and_not_edited() {
     sandbox.write("requirements/skopeo.yml", format!("'{host}':\n  images:\n    db: ['2.0.0']\n"));
     sandbox.run("lock").ok();
     let before = files(&sandbox);
-    sandbox.run("upgrade").ok().says("1.0.1 is newer, but manifests").says("2.0.1 is newer, but it is in another");
+    sandbox
+        .run("upgrade")
+        .ok()
+        .says("1.0.1 is newer, but manifests")
+        .says("2.0.1 is newer, but it is in another");
     assert_eq!(files(&sandbox), before);
     assert_eq!(sandbox.read("deploy/pod.yaml"), pod);
 }

@@ -5,6 +5,7 @@
 
 mod signed;
 mod sources;
+pub mod stated;
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;

@@ -21,9 +21,15 @@ enum ChartPart<'a> {
 pub fn checksums(wants: &[Want<Chart>]) -> Vec<StatedChecksum<'_>> {
     let mut stated = Vec::new();
     for want in wants.iter().filter(|want| want.own.is_none()) {
-        let subject = |place: String| want.version.iter().fold(place, |place, version| format!("{place} {version}"));
+        let subject =
+            |place: String| want.version.iter().fold(place, |place, version| format!("{place} {version}"));
         if let Some(digest) = want.sha256 {
-            stated.push(StatedChecksum::new(want, subject(want.path()), digest.hex(), ChartPart::Archive(want)));
+            stated.push(StatedChecksum::new(
+                want,
+                subject(want.path()),
+                digest.hex(),
+                ChartPart::Archive(want),
+            ));
         }
         for (position, source) in want.sources.iter().enumerate() {
             if let ChartSource::Registry(reference) = source
@@ -51,7 +57,8 @@ impl ChecksumSource for ChartPart<'_> {
                     reference.digest = None;
                 }
             }
-            let charts = ChartFetch { job: with.resolving, indexes: Memo::default(), by_path: HashMap::new() };
+            let charts =
+                ChartFetch { job: with.resolving, indexes: Memo::default(), by_path: HashMap::new() };
             let (taken, ..) = charts.take(&unpinned).await?;
             let digest = match self {
                 Self::Archive(_) => Some(taken.pin.digest),

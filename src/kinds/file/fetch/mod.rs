@@ -207,6 +207,9 @@ async fn take(job: &Job, file: &Want<File>, arches: &[Arch]) -> Result<Taken, Fa
         });
     }
     let failure = match job.options.mode {
+        Mode::Pin if job.options.counts_new_pins && job.lock.files.get(&name) != Some(&pin) => {
+            return probe(job, file, Some(pin)).await;
+        }
         Mode::Pin => {
             return Ok(Taken {
                 source: pin.source.clone(),

@@ -67,7 +67,11 @@ pub async fn unpinned(
                 suits(&measured.start).map(|()| measured)
             };
             let (position, Measured { digest, size, start }) = first_of(&urls, measure).await?;
-            (position, digest.ok_or_else(Failure::default)?, size, start)
+            let digest = digest.ok_or_else(Failure::default)?;
+            if job.options.counts_new_pins && job.view.store.blob_size(&digest).is_none() {
+                job.count(digest, size);
+            }
+            (position, digest, size, start)
         }
         Mode::Fetch => {
             let inspect = Arc::new(move |blob| suits(&inspect::start(blob).map_err(Fault::local)?));

@@ -14,6 +14,7 @@ pub mod referrers;
 mod siblings;
 pub mod signed;
 pub mod sources;
+pub mod stated;
 pub mod tags;
 
 use std::collections::HashSet;

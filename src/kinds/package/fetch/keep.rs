@@ -118,7 +118,12 @@ fn components<'a>(done: &'a FinishedTarget<'_>) -> BTreeMap<&'a str, BTreeSet<&'
 /// Gives the job an outcome for each build. `names` has the builds' names in the store.
 fn report(job: &Job, done: &FinishedTarget<'_>, names: &HashMap<Digest, String>) {
     let (target, Some(want)) = (done.target, done.wants.first()) else { return };
+    let old_pins = job.lock.packages.get(target.name, target.arch);
     for (file, build) in &done.builds {
+        let is_new = old_pins.is_none_or(|pins| !pins.builds.contains_key(file.as_str()));
+        if job.options.counts_new_pins && is_new && build.status == Status::Resolved {
+            job.count(format!("{}/{file}", target.name), build.size.unwrap_or(0));
+        }
         let name = build.digest.and_then(|digest| names.get(&digest).cloned());
         let name = name.unwrap_or_else(|| format!("{}/{file}", target.name));
         let outcome = Outcome::new(target.format.kind(), &name, want, build.status);
