@@ -26,4 +26,5 @@ mod serve;
 mod support;
 mod upgrade;
 mod upkeep;
+mod versions;
 mod wheels;

@@ -6,6 +6,7 @@ mod deb_closure;
 mod deb_repos;
 pub mod dnf;
 mod keys;
+mod newer;
 mod own;
 mod pins;
 mod rpm_closure;

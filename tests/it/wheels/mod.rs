@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 mod installs;
+mod newer;
 mod sources;
 
 const PURE: &str = "py3-none-any";

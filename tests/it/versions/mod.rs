@@ -1,0 +1,3 @@
+//! `stowage upgrade` on random upstreams. `outdated` and `upgrade` have the written cases.
+
+mod seeded;
