@@ -6,6 +6,7 @@ mod audit;
 mod bundle;
 mod download;
 mod faults;
+mod find;
 mod formats;
 mod git;
 mod gitops;

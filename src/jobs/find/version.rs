@@ -53,7 +53,7 @@ impl VersionFilter {
             return Fit::Unknown;
         }
         let purl_type = package.purl_type().unwrap_or_default();
-        let meets = |bound: &Bound| (bound.accepts)(compare(purl_type, version, &bound.version));
+        let meets = |bound: &Bound| (bound.accepts)(compare(purl_type, version, bound));
         if self.0.iter().any(|bounds| bounds.iter().all(meets)) { Fit::Yes } else { Fit::No }
     }
 }
@@ -70,14 +70,16 @@ fn bounds(typed: &str) -> Option<Vec<Bound>> {
             bounds.push(Bound::parse(&std::mem::take(&mut operator), version)?);
         }
     }
-    let is_equality =
-        |bound: &&Bound| !(bound.accepts)(Ordering::Less) && !(bound.accepts)(Ordering::Greater);
     // `1.2, 1.3` would match nothing, and so look like a clean result.
-    let contradicts = bounds.iter().filter(is_equality).count() > 1;
+    let contradicts = bounds.iter().filter(|bound| bound.is_equality()).count() > 1;
     (operator.is_empty() && !bounds.is_empty() && !contradicts).then_some(bounds)
 }
 
 impl Bound {
+    fn is_equality(&self) -> bool {
+        !(self.accepts)(Ordering::Less) && !(self.accepts)(Ordering::Greater)
+    }
+
     fn parse(operator: &str, version: &str) -> Option<Self> {
         let accepts: fn(Ordering) -> bool = match operator {
             "" | "=" | "==" => Ordering::is_eq,
@@ -107,9 +109,10 @@ fn split_epoch(version: &str) -> (&str, &str) {
 }
 
 /// Compares a package's version with a bound's. The epoch counts only if the bound has one.
-fn compare(purl_type: &str, version: &str, bound: &str) -> Ordering {
+fn compare(purl_type: &str, version: &str, bound: &Bound) -> Ordering {
+    let is_equality = bound.is_equality();
     let (epoch, version) = split_epoch(version);
-    let (bound_epoch, bound) = split_epoch(bound);
+    let (bound_epoch, bound) = split_epoch(&bound.version);
     let by_epoch = deb_version::compare(epoch, bound_epoch);
     if !bound_epoch.is_empty() && by_epoch.is_ne() {
         return by_epoch;
@@ -119,7 +122,8 @@ fn compare(purl_type: &str, version: &str, bound: &str) -> Ordering {
         "rpm" => as_evr(version).cmp(&as_evr(bound)),
         _ => compare_by_numbers(purl_type, version, bound),
     };
-    if order.is_gt() && begins_with(version, bound) { Ordering::Equal } else { order }
+    // The pre-release `2.0-beta9` is both `2.0` and `<2.0`.
+    if (order.is_gt() || is_equality) && begins_with(version, bound) { Ordering::Equal } else { order }
 }
 
 fn as_evr(version: &str) -> Evr<'_> {
