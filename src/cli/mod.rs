@@ -29,6 +29,7 @@ mod lock_preview;
 mod network;
 mod node_config;
 mod outdated;
+mod outdated_fixes;
 mod passphrase;
 mod preflight;
 mod progress;

@@ -6,11 +6,14 @@ use serde_json::{Value, json};
 
 use super::block_on_one_thread;
 use super::console::{Console, table};
-use super::flags::{ChoiceFlags, ListFlags};
+use super::flags::{ChoiceFlags, ListFlags, StoreFlag};
 use super::network::{MirrorFlags, NetworkFlags};
+use super::outdated_fixes;
 use super::scan::ScanFlags;
 use crate::fetch::options::Options;
+use crate::jobs::audit::fixes::Marks;
 use crate::jobs::outdated::{self, Inquiry};
+use crate::plan::list::Lists;
 use crate::util::error::{Error, Result};
 use crate::util::wording::{join, some_of};
 use crate::versions::{Newer, PassedOver, Setting, Step, Upgradable};
@@ -38,6 +41,9 @@ pub struct Args {
     #[command(flatten)]
     choice: ChoiceFlags,
 
+    #[command(flatten)]
+    store: StoreFlag,
+
     /// Use only this lock [default: stowage.lock in the first list folder, else in .; and the other folders']
     #[arg(long, value_name = "FILE", env = "STOWAGE_LOCK")]
     lock: Option<PathBuf>,
@@ -53,16 +59,22 @@ pub struct Args {
 }
 
 pub fn run(args: Args, console: &Console) -> Result<bool> {
-    let all = inquire(&args, console)?;
+    let lists = args.lists.load(console)?;
+    let all = inquire(&args, &lists, console)?;
+    let marks = outdated_fixes::find(&args.store.store, &lists, &all, console)?;
     let has_news = all.iter().any(|newer| !newer.complete.is_empty() || !newer.moved.is_empty());
     let ok = !(all.iter().any(Newer::has_failed) || (args.exit_code && has_news));
-    let document = json!({"upgradables": Vec::from_iter(all.iter().map(to_json))});
-    console.result(ok, &document, || text(&all, args.all))
+    let mut upgradables = Vec::from_iter(all.iter().map(to_json));
+    for (position, upgradable) in upgradables.iter_mut().enumerate() {
+        upgradable["known_fixes"] = json!(marks.as_ref().map(|marks| &marks.fixes[position]));
+    }
+    let document =
+        json!({"upgradables": upgradables, "databases": marks.as_ref().map(|marks| &marks.databases)});
+    console.result(ok, &document, || text(&all, marks.as_ref(), args.all))
 }
 
-fn inquire(args: &Args, console: &Console) -> Result<Vec<Newer>> {
-    let lists = args.lists.load(console)?;
-    let selection = args.lists.selection(&args.choice, &lists)?;
+fn inquire(args: &Args, lists: &Lists, console: &Console) -> Result<Vec<Newer>> {
+    let selection = args.lists.selection(&args.choice, lists)?;
     let scan = args.scan.options();
     let mut plan = lists.plan_shares(&lists.shares(&selection, &scan)?)?;
     args.mirrors.apply(&mut plan.mirrors)?;
@@ -70,12 +82,12 @@ fn inquire(args: &Args, console: &Console) -> Result<Vec<Newer>> {
         return Err(Error::invalid(format!("the lists ask for nothing for {}", join(&plan.arches)))
             .hint("check -r, --arch, --component and --distro"));
     }
-    let lock = args.lists.locks(args.lock.as_deref(), &lists, &selection)?;
+    let lock = args.lists.locks(args.lock.as_deref(), lists, &selection)?;
     let options = Options { lock, scan, ..Options::default() };
     let wanted = &|upgradable: &Upgradable| {
         args.what.is_empty() || args.what.iter().any(|word| upgradable.is_named(word))
     };
-    let inquiry = Inquiry { lists: &lists, selection: &selection, plan, options, limit: Step::Major, wanted };
+    let inquiry = Inquiry { lists, selection: &selection, plan, options, limit: Step::Major, wanted };
     let client = args.network.client(console)?;
     let all = block_on_one_thread(outdated::run(inquiry, client, console.reporter()))?;
     match args.what.iter().find(|word| !all.iter().any(|newer| newer.upgradable.is_named(word))) {
@@ -113,7 +125,7 @@ fn to_json(newer: &Newer) -> Value {
     })
 }
 
-fn text(all: &[Newer], shows_all: bool) -> String {
+fn text(all: &[Newer], marks: Option<&Marks>, shows_all: bool) -> String {
     let has_row = |newer: &&Newer| !newer.complete.is_empty() || (shows_all && newer.is_up_to_date());
     let rows = Vec::from_iter(all.iter().filter(has_row).map(row));
     let mut parts = Vec::new();
@@ -124,6 +136,7 @@ fn text(all: &[Newer], shows_all: bool) -> String {
     parts.extend(section("Moved", all, moved));
     parts.extend(section("Not edited by `upgrade`", all, not_edited));
     parts.extend(section("Not judged", all, not_judged));
+    parts.extend(marks.map(|marks| outdated_fixes::text(all, marks)));
     parts.push(total(all));
     parts.join("\n")
 }

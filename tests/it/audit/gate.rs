@@ -273,3 +273,23 @@ fn sarif_places_each_result_at_its_pin_and_is_rewritten_by_a_failed_run() {
     side.run("audit --fail-on high --sarif out/audit.sarif").exits(1);
     assert_eq!(read()["invocations"][0]["executionSuccessful"], false);
 }
+
+#[test]
+fn outdated_marks_what_has_known_fixes_and_what_it_could_not_look_into() {
+    let side = Connected::new();
+    let web = side.push("team/web:1.0.0", &[OLD_LIB, PARSER]);
+    let clean = side.push("team/clean:1.0.0", &[NEW_LIB]);
+    side.download(&[&web, &clean]);
+    side.sandbox.list("images", &[&web, &clean, &side.push("team/unfetched:1.0.0", &[OLD_LIB])]);
+    let marks = |name: &str| {
+        side.run(&format!("outdated {name} --mirrors-only --json")).ok().json()["upgradables"][0]["known_fixes"].clone()
+    };
+    assert_eq!(marks("web"), json!({"advisories": ["PY-1"], "worst": "critical", "incomplete": false}));
+    assert_eq!(marks("clean"), json!({"advisories": [], "worst": null, "incomplete": false}));
+    assert_eq!(marks("unfetched")["incomplete"], true);
+    side.run("outdated --mirrors-only")
+        .ok()
+        .says("PY-1; the worst is critical")
+        .says("not looked into in full");
+    side.run("outdated --mirrors-only --store nowhere").ok().says("known fixes are not marked");
+}
