@@ -238,7 +238,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
             audit_text::findings(audit),
             site.as_ref().map(|site| audit_gate_text::site(site, verdict)).unwrap_or_default(),
             audit_gate_text::waived(&verdict.waived),
-            audit_text::summary(audit),
+            audit_text::summary(audit) + &audit_gate_text::beside_totals(verdict),
             update.as_ref().map(audit_gate_text::update).unwrap_or_default(),
             verdict.gate.map(|gate| audit_gate_text::gate(gate, verdict)).unwrap_or_default(),
         ];

@@ -18,13 +18,29 @@ pub fn site(site: &AuditedSite, verdict: &Verdict) -> String {
     for (name, clusters) in &site.in_use {
         text.push_str(&format!("in use: {name}, in {}\n", join(clusters)));
     }
-    // The doubts about records are part of the audit's own text.
-    let is_of_cluster =
-        |concern: &&Concern| concern.weight == Weight::NotLookedInto && concern.kind.is_none();
     for doubt in verdict.open.iter().filter(is_of_cluster) {
         text.push_str(&format!("{}\n", doubt.message));
     }
     text
+}
+
+/// Whether a concern is a doubt about a cluster. Those about records are part of the audit's own text.
+fn is_of_cluster(concern: &&Concern) -> bool {
+    concern.weight == Weight::NotLookedInto && concern.kind.is_none()
+}
+
+/// What the audit's totals leave out, so that they do not read as clean.
+pub fn beside_totals(verdict: &Verdict) -> String {
+    let waived = verdict.waived.len();
+    let doubts = verdict.open.iter().filter(is_of_cluster).count();
+    let mut left_out = Vec::new();
+    if waived > 0 {
+        left_out.push(count(waived, "waived finding"));
+    }
+    if doubts > 0 {
+        left_out.push(format!("{} about what clusters run", count(doubts, "doubt")));
+    }
+    if left_out.is_empty() { String::new() } else { format!("That leaves out {}.", left_out.join(" and ")) }
 }
 
 /// Each waiver with all that it covers.

@@ -23,7 +23,5 @@ pub mod site;
 pub mod verdict;
 pub mod waivers;
 
-pub use findings::{
-    Audit, Blindness, Correction, Database, NotLookedInto, Severity, SubjectName, Vulnerability,
-};
+pub use findings::{Audit, Correction, Database, NotLookedInto, Severity, SubjectName, Vulnerability};
 pub use matching::{TIME_LIMIT, run, run_within, subjects_of};

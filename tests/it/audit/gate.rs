@@ -116,7 +116,10 @@ fn what_only_the_site_has_or_runs_is_never_clean() {
     assert_eq!(audit["gate"]["failures"]["not_looked_into"], 2);
 
     side.waive(&["audit: '*', until: 2999-01-01"]);
-    side.run("audit --report north.json --fail-on critical").exits(1).says("the cluster prod uses");
+    side.run("audit --report north.json --fail-on critical")
+        .exits(1)
+        .says("the cluster prod uses")
+        .says("leaves out 1 doubt");
     side.waive(&[
         "audit: not-looked-into, match: '*/web', until: 2999-01-01",
         "audit: not-looked-into, match: debug, until: 2999-01-01",
@@ -201,7 +204,7 @@ fn the_gate_fails_from_its_severity_on_and_for_each_doubt() {
         "audit: not-looked-into, package: pad, until: 2999-01-01",
         "audit: old-database, match: PyPI, until: 2999-01-01",
     ]);
-    side.run("audit --fail-on low").ok().says("5 waived");
+    side.run("audit --fail-on low").ok().says("That leaves out 5 waived findings.");
 }
 
 #[test]
