@@ -160,6 +160,11 @@ pub async fn needed_part(
         cut.components.retain(|name| needed.iter().any(|held| held.components.contains(name)));
         cut.distros.retain(|name| needed.iter().any(|held| held.distro() == Some(name.as_str())));
     }
+    // The databases of advisories go to every site, although none names their component.
+    let advisories = crate::plan::advisories::COMPONENT;
+    if !cut.components.is_empty() && needed.iter().any(|held| held.components.contains(advisories)) {
+        cut.components.push(advisories.to_owned());
+    }
     let part = part::choose(store, needed, &[], &cut)?;
     let part = View::new(store.clone(), part);
     // The part was cut by the components that the records name, which may be out of date. So check that it
