@@ -172,6 +172,14 @@ impl LockFiles {
         Ok(())
     }
 
+    /// Takes these pins out of every lock.
+    pub fn drop_pins(&self, keys: &HashSet<PinKey>) -> Result<()> {
+        for path in [&self.main].into_iter().chain(&self.others).filter(|_| !keys.is_empty()) {
+            self.edit(path, |lock| lock.retain(|key| !keys.contains(key)))?;
+        }
+        Ok(())
+    }
+
     /// Whether the main lock is the only one.
     pub fn is_single(&self) -> bool {
         self.others.is_empty()

@@ -42,15 +42,7 @@ impl<'a> Entries<'a> {
     pub fn of(lists: &'a Lists, selection: &Selection, shares: &[Selection]) -> Result<Self> {
         let mut entries = Self { lists, resolver: EntryResolver::new(lists)?, all: Vec::new() };
         let chosen = entries.arches_by_component(shares)?;
-        // Where the lists do not state their architectures, `--arch` is all that is known of them.
-        let states_arches = lists.has_sites()
-            || lists
-                .sources
-                .iter()
-                .any(|source| source.arch.is_some() || !source.list.architectures.is_empty());
-        let arches = if states_arches { Vec::new() } else { selection.arches.clone() };
-        let mut every_share =
-            lists.shares(&Selection { arches, ..Selection::default() }, &Default::default())?;
+        let mut every_share = lists.shares(&lists.whole(selection), &Default::default())?;
         every_share.extend_from_slice(shares);
         for (component, arches) in entries.arches_by_component(&every_share)? {
             for (source, block) in entries.resolver.components.blocks[component].clone() {

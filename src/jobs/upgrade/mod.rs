@@ -25,6 +25,7 @@ use crate::kinds;
 use crate::lists::edit::drafts::Drafts;
 use crate::lock::document::Lock;
 use crate::lock::files::{HeldLock, LockFiles};
+use crate::lock::pins::PinKey;
 use crate::lock::update::Update;
 use crate::net::http::Client;
 use crate::plan::Plan;
@@ -158,6 +159,7 @@ impl Request<'_> {
             && whole.arches.is_empty()
             && matches!(&self.paths[..], [folder] if folder.is_dir());
         let files = options.lock.clone();
+        let mut outgrown = self.outgrown_pins(&plan, &whole)?;
         let options = Options {
             update: Update((!words.is_empty()).then_some(words)),
             listed: owns_lock.then(|| Arc::new(lists)),
@@ -166,7 +168,21 @@ impl Request<'_> {
         };
         let summary = download::run(plan, options, self.client.clone(), self.reporter.clone()).await?;
         files.hand_new_pins_to_their_folders()?;
+        // Manifests may still need what an entry has moved away from.
+        let needed = HashSet::<&String>::from_iter(summary.outcomes.iter().map(|outcome| &outcome.name));
+        outgrown.retain(|key| !needed.contains(&key.name));
+        files.drop_pins(&outgrown)?;
         Ok((summary, files.held_back()))
+    }
+
+    /// The pins of the versions that the lists have moved away from. None if other lists may share a lock.
+    fn outgrown_pins(&self, new_plan: &Plan, whole: &Selection) -> Result<HashSet<PinKey>> {
+        if self.lock.is_some() || !self.paths.iter().all(|path| path.is_dir()) {
+            return Ok(HashSet::new());
+        }
+        let old_plan = self.lists.plan_shares(&self.lists.shares(whole, &self.options.scan)?)?;
+        let old = HashSet::<PinKey>::from_iter(kinds::pin_keys(&old_plan));
+        Ok(&old - &HashSet::from_iter(kinds::pin_keys(new_plan)))
     }
 }
 
