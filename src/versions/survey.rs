@@ -9,6 +9,7 @@ use super::upgradable::Upgradable;
 use crate::fetch::job::Job;
 use crate::net::failure::{Cause, Failure, Fault};
 use crate::net::registry::Finder;
+use crate::plan::Plan;
 use crate::util::error::Error;
 use crate::util::sync::Memo;
 
@@ -17,6 +18,8 @@ pub struct Survey<'a> {
     /// A job that writes nothing. It has the client, the mirrors and the lock.
     pub job: &'a Job,
     pub finder: Finder<'a>,
+    /// The plan of the whole lists. A pin is judged for all that shares it, whatever the flags choose.
+    pub whole_plan: &'a Plan,
     /// The largest step that is asked about.
     pub limit: Step,
     wanted: &'a dyn Fn(&Upgradable) -> bool,
@@ -24,8 +27,13 @@ pub struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(job: &'a Job, limit: Step, wanted: &'a dyn Fn(&Upgradable) -> bool) -> Self {
-        Self { job, finder: job.finder(false), limit, wanted, answers: Memo::default() }
+    pub fn new(
+        job: &'a Job,
+        whole_plan: &'a Plan,
+        limit: Step,
+        wanted: &'a dyn Fn(&Upgradable) -> bool,
+    ) -> Self {
+        Self { job, finder: job.finder(false), whole_plan, limit, wanted, answers: Memo::default() }
     }
 
     /// Whether the run is about this upgradable.

@@ -52,7 +52,8 @@ pub async fn run(inquiry: Inquiry<'_>, client: Client, reporter: Arc<dyn Reporte
     let mut all = deployed::add(lists, &shares, &job, &mut subjects).await?;
     all.retain(|newer| wanted(&newer.upgradable));
 
-    let survey = Survey::new(&job, limit, wanted);
+    let whole_plan = lists.plan_shares(&lists.shares(&lists.whole(selection), &job.options.scan)?)?;
+    let survey = Survey::new(&job, &whole_plan, limit, wanted);
     let subjects = subjects.finish();
     let judged = subjects.iter().filter(|subject| wanted(&subject.upgradable));
     let judged = stream::iter(judged).map(|subject| Box::pin(judge::newer(&survey, &entries, subject)));

@@ -38,7 +38,8 @@ fn a_rebuild_for_one_architecture_is_no_gap_and_a_missing_build_is() {
     world.want("app").run("lock").ok();
     world.publish_debs(&[old[0], old[1], "app 1.0-2+b1 amd64", "app 1.0-2 arm64", "app 1.0-3 amd64"]);
     world.sandbox.run("outdated").says("1.0-3").says("arm64");
-    world.sandbox.run("upgrade").ok();
+    world.sandbox.write("requirements/top.yml", "architectures: [amd64, arm64]");
+    world.sandbox.run("upgrade --arch amd64").ok();
     assert_eq!(world.pinned_files(), "app_1.0-2+b1_amd64.deb app_1.0-2_arm64.deb");
 }
 

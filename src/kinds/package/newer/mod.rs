@@ -60,8 +60,15 @@ impl Versions for PackageVersions {
         Box::pin(async move {
             let mut answers = Vec::new();
             // One distro at a time, since the indexes of all its architectures are in memory together.
-            for targets in targets(plan).chunk_by(|left, right| left.name == right.name) {
-                answers.extend(pinned::newer(survey, targets).await);
+            for chosen in targets(plan).chunk_by(|left, right| left.name == right.name) {
+                let mut whole = targets(survey.whole_plan);
+                whole.retain(|target| target.name == chosen[0].name);
+                // `--arch` may name an architecture that the lists do not.
+                let others = targets(plan).into_iter().filter(|target| target.name == chosen[0].name);
+                let others = others.filter(|target| whole.iter().all(|known| known.arch != target.arch));
+                let others = Vec::from_iter(others);
+                whole.extend(others);
+                answers.extend(pinned::newer(survey, chosen, &whole).await);
             }
             answers
         })

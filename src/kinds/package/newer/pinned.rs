@@ -19,14 +19,20 @@ use crate::plan::want::Want;
 use crate::util::error::Result;
 use crate::versions::{Doubt, Gap, Governed, Newer, Setting, Survey, Upgradable};
 
-/// Answers for one distro. `targets` has its entries on each architecture.
-pub async fn newer(survey: &Survey<'_>, targets: &[Target<'_>]) -> Vec<Newer> {
+/// Answers for the packages that the `chosen` entries of one distro bring. `targets` has all its entries, on each
+/// architecture.
+pub async fn newer(survey: &Survey<'_>, chosen: &[Target<'_>], targets: &[Target<'_>]) -> Vec<Newer> {
     let unpinned = DistroPins::default();
     let pins_of = |target: &Target<'_>| survey.job.lock.packages.get(target.name, target.arch);
-    let pins = Vec::from_iter(targets.iter().map(|target| pins_of(target).unwrap_or(&unpinned)));
-    let mut answers = unpinned_entries(targets, &pins);
+    let chosen_pins = Vec::from_iter(chosen.iter().map(|target| pins_of(target).unwrap_or(&unpinned)));
+    let mut answers = unpinned_entries(chosen, &chosen_pins);
     answers.retain(|answer| survey.is_wanted(&answer.upgradable));
+    let brought = pinned_packages(chosen, &chosen_pins);
+    let brought: HashSet<&str> = brought.iter().flat_map(|one| &one.builds).map(|build| build.file).collect();
+
+    let pins = Vec::from_iter(targets.iter().map(|target| pins_of(target).unwrap_or(&unpinned)));
     let mut packages = pinned_packages(targets, &pins);
+    packages.retain(|package| package.builds.iter().any(|build| brought.contains(build.file)));
     packages.retain(|package| survey.is_wanted(&package.answer.upgradable));
     if packages.is_empty() {
         return answers;
