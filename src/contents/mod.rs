@@ -41,7 +41,8 @@ pub trait Scanned: Sync {
     /// The digest of each subject in a record, with the architectures that it is held for.
     fn parts(&self, record: &Artifact) -> Vec<(Digest, BTreeSet<Arch>)>;
 
-    /// What can be told of a subject without syft. `None` if it takes syft.
+    /// What can be told of a subject without syft. `None` if it takes syft. Packages with an [`Sbom::unread`] serve
+    /// only until syft has run.
     fn without_syft(&self, view: &View, subject: &Subject<'_>) -> Result<Option<Contents>>;
 
     /// Runs syft on a copy of a subject. What another run would meet again is in [`Sbom::unread`], and is no error.

@@ -25,8 +25,9 @@ golang: {use-packages-lib: false}
 file: {metadata: {selection: none}}
 ";
 
-/// The parts of syft that read a package manager's database. If one fails, a whole distro's packages are missing.
-const DATABASE_READERS: [&str; 3] = ["apk-db-cataloger", "dpkg-db-cataloger", "rpm-db-cataloger"];
+/// The parts of syft that read a package manager's database or a jar. If one fails, packages are missing.
+const STRICT_READERS: [&str; 4] =
+    ["apk-db-cataloger", "dpkg-db-cataloger", "rpm-db-cataloger", "java-archive-cataloger"];
 
 /// syft, as found on `PATH`.
 #[derive(Clone, Debug)]
@@ -99,6 +100,10 @@ impl Syft {
         };
         let mut command = self.program.command(&["SYFT_"]);
         command.args(["scan", source, "-o", "syft-json", "--config", "config.yaml"]);
+        if matches!(form, Form::Files) {
+            // syft takes a folder for source code, and would pass over what is installed, such as `node_modules`.
+            command.args(["--override-default-catalogers", "image,directory"]);
+        }
         // syft unpacks layers into TMPDIR, and would leave them there if it were stopped.
         command.current_dir(work).env("TMPDIR", work);
         let limit = TimeLimit { time: self.timeout, flag: "--sbom-timeout" };
@@ -193,7 +198,7 @@ impl Answer {
             author: Author::Syft(self.descriptor.version),
             distro,
             packages: self.artifacts.into_iter().flat_map(FoundPackage::into_packages).collect(),
-            unread: self.files.iter().filter_map(FoundFile::unread_database).collect(),
+            unread: self.files.iter().filter_map(FoundFile::unread).collect(),
         }
     }
 }
@@ -222,11 +227,11 @@ impl FoundPackage {
 }
 
 impl FoundFile {
-    /// Says so if this is a package manager's database that syft could not read.
-    fn unread_database(&self) -> Option<String> {
+    /// Says so if this is a package manager's database or a jar that syft could not read.
+    fn unread(&self) -> Option<String> {
         // syft says the same of each file beside a database that lists no package, such as one of checksums.
         let mut failures = self.unknowns.iter().filter(|text| !text.contains("unable to determine packages"));
-        let failure = failures.find(|text| DATABASE_READERS.iter().any(|reader| text.starts_with(reader)))?;
+        let failure = failures.find(|text| STRICT_READERS.iter().any(|reader| text.starts_with(reader)))?;
         Some(format!("syft could not read {} ({})", self.location.rooted(), excerpt(failure, 200)))
     }
 }

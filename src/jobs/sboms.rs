@@ -161,8 +161,8 @@ impl Run<'_> {
         let (way, sbom) = match kind.without_syft(self.view, subject)? {
             Some(Contents::NoSoftware) => return Ok(Looked { way: Way::Nowhere, unread: Vec::new() }),
             Some(Contents::NotLookedInto(why)) => return Ok(Looked { way: Way::Nowhere, unread: vec![why] }),
-            Some(Contents::Packages(sbom)) => (Way::Publisher, sbom),
-            None => {
+            Some(Contents::Packages(sbom)) if sbom.unread.is_empty() => (Way::Publisher, sbom),
+            Some(Contents::Packages(_)) | None => {
                 self.reporter.note(&format!("looking into {}", label(subject)));
                 // A failed request to a bucket must not be stored as a fault of the subject.
                 (Way::Made, store.surely(|| kind.scan(store, subject, self.syft))?)

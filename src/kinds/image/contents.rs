@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::Images;
 use crate::contents::publisher::{self, ImageDigests};
 use crate::contents::syft::{Form, Syft, Workspace, open_verified, write_file};
-use crate::contents::{Author, Contents, Sbom, Scanned, Subject};
+use crate::contents::{Author, Contents, Package, Sbom, Scanned, Subject};
 use crate::model::digest::Digest;
 use crate::model::manifest::{Descriptor, Manifest};
 use crate::model::platform::Arch;
@@ -45,10 +45,13 @@ impl Scanned for Images {
         if !manifest.is_index() && manifest.layers.iter().all(is_data) {
             return Ok(Some(Contents::NoSoftware));
         }
-        if let Some(sbom) = of_publisher(view, subject, &manifest) {
-            return Ok(Some(Contents::Packages(sbom)));
+        let published = of_publisher(view, subject, &manifest);
+        if published.as_ref().is_none_or(|sbom| !sbom.unread.is_empty())
+            && let Some(why) = why_syft_cannot_read(&view.store, &manifest)
+        {
+            return Ok(Some(Contents::NotLookedInto(why)));
         }
-        Ok(why_syft_cannot_read(&view.store, &manifest).map(Contents::NotLookedInto))
+        Ok(published.map(Contents::Packages))
     }
 
     fn scan(&self, store: &Store, subject: &Subject<'_>, syft: &Syft) -> Result<Sbom> {
@@ -77,11 +80,29 @@ fn passed_over(sbom: &Sbom) -> Option<String> {
     }
     // syft names BusyBox as the distro of an image that has none.
     let distro = sbom.distro.as_ref().filter(|distro| !distro.starts_with("busybox"))?;
-    let mut purl_types = sbom.packages.iter().filter_map(|package| package.purl_type());
-    let has_own_packages = purl_types.any(|purl_type| DISTRO_PURL_TYPES.contains(&purl_type));
+    let has_own_packages = sbom.packages.iter().any(is_of_distro);
     (!has_own_packages).then(|| {
         format!("it is built on {}, and has no list of that distro's packages", excerpt(distro, 100))
     })
+}
+
+fn is_of_distro(package: &Package) -> bool {
+    package.purl_type().is_some_and(|purl_type| DISTRO_PURL_TYPES.contains(&purl_type))
+}
+
+/// Says so if a publisher's list may hide a vulnerable package. A build tool lists only its application, and most
+/// distros file advisories under source packages, which many tools leave out of their purls.
+fn doubt_about_publisher(packages: &[Package]) -> Option<String> {
+    let of_distro = Vec::from_iter(packages.iter().filter(|package| is_of_distro(package)));
+    let mut purls = of_distro.iter().filter_map(|package| package.purl.as_deref());
+    let lack = if of_distro.is_empty() {
+        "package of a base image"
+    } else if !purls.any(|purl| purl.contains("upstream=")) {
+        "source packages"
+    } else {
+        return None;
+    };
+    Some(format!("its publisher's SBOM names no {lack}, so it needs `stowage download --sbom`"))
 }
 
 fn why_syft_cannot_read(store: &Store, manifest: &Manifest) -> Option<String> {
@@ -123,6 +144,7 @@ fn of_publisher(view: &View, subject: &Subject<'_>, manifest: &Manifest) -> Opti
     }
     whole.packages.sort();
     whole.packages.dedup();
+    whole.unread.extend(doubt_about_publisher(&whole.packages));
     (!whole.packages.is_empty()).then_some(whole)
 }
 

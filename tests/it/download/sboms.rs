@@ -240,7 +240,7 @@ fn a_publishers_sbom_counts_only_if_it_lists_this_images_packages() {
         json!({"bomFormat": "CycloneDX", "metadata": {"component": {"type": "container", "version": of}},
                "components": [{"type": "library", "name": "theirs", "version": "1", "purl": purl}]})
     };
-    let apk = "pkg:apk/alpine/theirs@1";
+    let apk = "pkg:apk/alpine/theirs@1?upstream=source";
     let attested = |of: &str| {
         let spdx = json!({"spdxVersion": "SPDX-2.3", "packages": [{"name": "theirs", "versionInfo": "1",
                           "externalRefs": [{"referenceType": "purl", "referenceLocator": apk}]}]});
@@ -254,6 +254,8 @@ fn a_publishers_sbom_counts_only_if_it_lists_this_images_packages() {
         ("att", attested(&other), "zlib"),
         ("sbom", cyclonedx(&own, "pkg:oci/app@1"), "zlib"),
         ("sbom", cyclonedx(&own, "pkg:golang/theirs@1"), "zlib"),
+        ("sbom", cyclonedx(&own, "pkg:npm/theirs@1"), "zlib"),
+        ("sbom", cyclonedx(&own, "pkg:apk/alpine/theirs@1"), "zlib"),
         ("sbom", json!([1]), "zlib"),
     ];
     for (suffix, document, expected) in cases {
@@ -273,11 +275,42 @@ fn a_publishers_sbom_counts_only_if_it_lists_this_images_packages() {
 }
 
 #[test]
+fn a_publishers_sbom_that_may_hide_a_package_is_named_until_syft_has_run() {
+    let image = image_with("amd64", &[ZLIB]);
+    let cases = [
+        ("pkg:npm/theirs@1", "no package of a base image"),
+        ("pkg:deb/debian/theirs@1", "no source packages"),
+    ];
+    for (purl, doubt) in cases {
+        let (upstream, sandbox, _) = listing(&image);
+        let document = json!({"bomFormat": "CycloneDX", "components": [{"name": "theirs", "version": "1", "purl": purl}]});
+        let config = ("application/vnd.oci.image.config.v1+json", "{}");
+        let referrer = artifact(config, ("application/vnd.cyclonedx+json", document.to_string().as_bytes()));
+        upstream.push(&format!("app:sha256-{}.sbom", &image.digest()[7..]), &referrer);
+        sandbox.run("download --arch amd64 --referrers").ok();
+        sandbox.run("find theirs").says("app:1").says(doubt);
+        sandbox.run_with_syft("download --arch amd64 --referrers --sbom").ok();
+        sandbox.run("find zlib").ok().never_says(doubt);
+    }
+}
+
+#[test]
+fn syft_looks_for_installed_packages_in_an_archive() {
+    let upstream = Upstream::start();
+    let sandbox = Sandbox::new();
+    let archive = tar(&[("node_modules/web/package.json", b"{}")]);
+    sandbox.list("files", &[&upstream.put("/web.tar", archive)]);
+    sandbox.run_with_syft("download --arch amd64 --sbom").ok();
+    assert!(sandbox.read("syft.log").contains("--override-default-catalogers image,directory"));
+}
+
+#[test]
 fn buildkits_sbom_counts_for_its_own_platform_only() {
     let [amd64, arm64] = BOTH.map(|arch| image_with(arch, &[ZLIB]));
     let component = json!({"group": "@team", "name": "web", "version": "1", "purl": "pkg:npm/%40team/web@1"});
+    let base = json!({"name": "libc6", "version": "2", "purl": "pkg:deb/debian/libc6@2?upstream=glibc"});
     let statement = json!({"subject": [{"digest": {"sha256": &amd64.digest()[7..]}}],
-                           "predicate": {"bomFormat": "CycloneDX", "components": [component]}});
+                           "predicate": {"bomFormat": "CycloneDX", "components": [component, base]}});
     let config = ("application/vnd.oci.image.config.v1+json", r#"{"architecture":"unknown","os":"unknown"}"#);
     let attestation = artifact(config, ("application/vnd.in-toto+json", statement.to_string().as_bytes()));
     let mut image = Image::index(vec![amd64.clone(), arm64.clone(), attestation.claiming("unknown:unknown")]);
@@ -298,10 +331,13 @@ fn a_newer_syft_replaces_an_sbom_on_both_sides_and_a_distro_without_packages_is_
     sandbox.run("import first.tar --store far").ok();
     let answer = json!({"descriptor": {"version": "2"}, "distro": {"id": "debian", "versionID": "12"},
         "artifacts": [{"name": "net", "version": "v1", "purl": "pkg:golang/net@v1"}],
-        "files": [{"location": {"path": "/rpmdb"}, "unknowns": ["rpm-db-cataloger: torn"]}]});
+        "files": [{"location": {"path": "/rpmdb"}, "unknowns": ["rpm-db-cataloger: torn"]},
+                  {"location": {"path": "/app.jar"}, "unknowns": ["java-archive-cataloger: torn"]}]});
     sandbox.write("bin/syft", format!("#!/bin/sh\necho '{answer}'\n"));
     let run = sandbox.run_with_syft("download --arch amd64 --sbom-again").ok();
-    run.says("built on debian-12, and has no list").says("syft could not read /rpmdb");
+    run.says("built on debian-12, and has no list")
+        .says("syft could not read /rpmdb")
+        .says("syft could not read /app.jar");
     sandbox.run("export --since first.tar -o second.tar").ok();
     sandbox.run("import second.tar --store far").ok();
     assert_eq!(stored(&sandbox, &image.digest())["author"], json!({"syft": "2"}));
