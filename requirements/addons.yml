@@ -3,10 +3,12 @@
 components:
   metrics-server:
     depends_on: [kubernetes]
+    vars:
+      version: v0.8.1
     images:
-      - registry.k8s.io/metrics-server/metrics-server:v0.8.1
+      - registry.k8s.io/metrics-server/metrics-server:${version}
     manifests:
-      - https://github.com/kubernetes-sigs/metrics-server/releases/download/v0.8.1/components.yaml
+      - https://github.com/kubernetes-sigs/metrics-server/releases/download/${version}/components.yaml
 
   cert-manager:
     depends_on: [kubernetes]

@@ -5,20 +5,28 @@ components:
     depends_on: [kubernetes]
     vars:
       version: 2.9.4
+    # The manifest dictates the versions that are held.
     images:
       - ref: ghcr.io/fluxcd/source-controller:v1.9.4
+        hold: true
         alternates: [docker.io/fluxcd/source-controller:v1.9.4]
       - ref: ghcr.io/fluxcd/kustomize-controller:v1.9.4
+        hold: true
         alternates: [docker.io/fluxcd/kustomize-controller:v1.9.4]
       - ref: ghcr.io/fluxcd/helm-controller:v1.6.3
+        hold: true
         alternates: [docker.io/fluxcd/helm-controller:v1.6.3]
       - ref: ghcr.io/fluxcd/notification-controller:v1.9.3
+        hold: true
         alternates: [docker.io/fluxcd/notification-controller:v1.9.3]
       - ref: ghcr.io/fluxcd/image-reflector-controller:v1.2.4
+        hold: true
         alternates: [docker.io/fluxcd/image-reflector-controller:v1.2.4]
       - ref: ghcr.io/fluxcd/image-automation-controller:v1.2.4
+        hold: true
         alternates: [docker.io/fluxcd/image-automation-controller:v1.2.4]
       - ref: ghcr.io/fluxcd/source-watcher:v2.2.3
+        hold: true
         alternates: [docker.io/fluxcd/source-watcher:v2.2.3]
     manifests:
       - https://github.com/fluxcd/flux2/releases/download/v${version}/install.yaml
@@ -30,11 +38,15 @@ components:
     depends_on: [kubernetes]
     vars:
       version: v3.5.1
+    # The manifests dictate the versions that are held.
     images:
       - quay.io/argoproj/argocd:${version}
-      - ghcr.io/dexidp/dex:v2.45.0
-      - public.ecr.aws/docker/library/redis:8.2.3-alpine
-      - public.ecr.aws/docker/library/haproxy:3.0.8-alpine # only ha/install.yaml runs it
+      - ref: ghcr.io/dexidp/dex:v2.45.0
+        hold: true
+      - ref: public.ecr.aws/docker/library/redis:8.2.3-alpine
+        hold: true
+      - ref: public.ecr.aws/docker/library/haproxy:3.0.8-alpine # only ha/install.yaml runs it
+        hold: true
     # Apply one of these.
     manifests:
       - https://raw.githubusercontent.com/argoproj/argo-cd/${version}/manifests/install.yaml

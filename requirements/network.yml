@@ -30,16 +30,20 @@ components:
   canal:
     depends_on: [calico]
     images:
-      - docker.io/flannel/flannel:v0.24.4
+      - ref: docker.io/flannel/flannel:v0.24.4
+        hold: true # the manifest dictates it
     manifests:
       - https://raw.githubusercontent.com/projectcalico/calico/v3.31.7/manifests/canal.yaml
 
   flannel:
     depends_on: [containerd]
+    vars:
+      version: v0.28.4
     images:
-      - ref: ghcr.io/flannel-io/flannel:v0.28.4
-        alternates: [docker.io/flannel/flannel:v0.28.4]
+      - ref: ghcr.io/flannel-io/flannel:${version}
+        alternates: ["docker.io/flannel/flannel:${version}"]
       - ref: ghcr.io/flannel-io/flannel-cni-plugin:v1.9.1-flannel1
+        hold: true # the manifest dictates it
         alternates: [docker.io/flannel/flannel-cni-plugin:v1.9.1-flannel1]
     manifests:
-      - https://raw.githubusercontent.com/flannel-io/flannel/v0.28.4/Documentation/kube-flannel.yml
+      - https://raw.githubusercontent.com/flannel-io/flannel/${version}/Documentation/kube-flannel.yml

@@ -51,11 +51,13 @@ pub struct SingleEntry {
     pub block: Component,
     /// Set for `kubeadm:`, `k3s:` and `rke2:`, whose one text is a version of Kubernetes: the key.
     pub distribution: Option<&'static str>,
+    /// It has `hold: true`.
+    pub is_held: bool,
 }
 
 impl SingleEntry {
     pub fn new(line: u32, block: Component) -> Self {
-        Self { line, block, distribution: None }
+        Self { line, block, distribution: None, is_held: false }
     }
 }
 

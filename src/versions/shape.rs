@@ -77,6 +77,25 @@ impl Shaped {
             && letters(self) == letters(other)
     }
 
+    /// Whether `other` differs in shape only by a `v` in front, or by what follows a `+`.
+    pub fn is_respelled_as(&self, other: &Self) -> bool {
+        let plain = |version: &Self| Self {
+            prefix: version.prefix.trim_end_matches('v').into(),
+            suffix: version.suffix.split('+').next().unwrap_or_default().into(),
+            revision: None,
+            ..version.clone()
+        };
+        plain(self).has_shape_of(&plain(other))
+    }
+
+    /// Orders versions that are akin: by their own numbers, and then by those that follow them.
+    pub fn rank_with_suffix(&self) -> (Vec<u64>, Vec<u64>) {
+        let rest = format!("{}{}", self.suffix, self.revision.as_deref().unwrap_or_default());
+        let words = rest.split(['-', '+', '_', '.']).filter(|word| !is_hash(word));
+        let digits = words.flat_map(|word| word.split(|letter: char| !letter.is_ascii_digit()));
+        (self.numbers.clone(), digits.filter_map(|number| number.parse().ok()).collect())
+    }
+
     fn is_comparable(&self, other: &Self) -> bool {
         self.prefix == other.prefix
             && self.numbers.len() == other.numbers.len()

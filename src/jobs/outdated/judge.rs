@@ -116,7 +116,12 @@ impl Judge<'_> {
                 .iter()
                 .filter_map(|text| Shaped::parse(text))
                 .partition(|other| own.has_shape_of(other));
-            if let Some(doubt) = newer_in_another_shape(&own, &alike, &others) {
+            let beyond = [
+                newer_in_another_shape(&own, &alike, &others),
+                newer_in_another_spelling(&own, &alike, &others),
+                newer_beyond_variable(current, &own, &alike),
+            ];
+            for doubt in beyond.into_iter().flatten() {
                 self.doubt(doubt);
             }
             let is_listed = !alike.is_empty() || others.contains(&own);
@@ -221,7 +226,31 @@ impl Judge<'_> {
 /// Notes that the newest versions have another suffix, as when `-alpine3.19` has given way to `-alpine3.21`.
 fn newer_in_another_shape(own: &Shaped, alike: &[Shaped], others: &[Shaped]) -> Option<Doubt> {
     let newest =
-        others.iter().filter(|other| own.is_akin_to(other)).max_by(|left, right| left.compare(right))?;
-    let is_ahead = alike.iter().chain([own]).all(|other| other.numbers < newest.numbers);
+        others.iter().filter(|other| own.is_akin_to(other)).max_by_key(|other| other.rank_with_suffix())?;
+    let is_ahead =
+        alike.iter().chain([own]).all(|other| other.rank_with_suffix() < newest.rank_with_suffix());
     is_ahead.then(|| Doubt::lasting(format!("{newest} is newer than {own}, but has another suffix")))
+}
+
+/// Notes that the only newer versions are spelled otherwise, as when `v1.10.0` has followed `1.9.0`.
+fn newer_in_another_spelling(own: &Shaped, alike: &[Shaped], others: &[Shaped]) -> Option<Doubt> {
+    if alike.iter().any(|other| own.step_to(other).is_some()) {
+        return None;
+    }
+    // Those that are akin are noted as having another suffix.
+    let respelled = others.iter().filter(|other| own.is_respelled_as(other) && !own.is_akin_to(other));
+    let newest = respelled.max_by(|left, right| left.compare(right))?;
+    let is_ahead = own.numbers < newest.numbers;
+    is_ahead.then(|| Doubt::lasting(format!("{newest} is newer than {own}, but is written otherwise")))
+}
+
+/// Notes that no value of a variable gives a lead its newest version, as none makes `1.0.0-r4` of `${version}-r3`.
+fn newer_beyond_variable(current: &Shaped, own: &Shaped, alike: &[Shaped]) -> Option<Doubt> {
+    let newer = alike.iter().filter(|other| own.step_to(other).is_some());
+    let newest = newer.max_by(|left, right| left.compare(right))?;
+    let value = current.with_numbers_of(newest);
+    let is_reached = current.step_to(&value).is_some() && own.with_numbers_of(&value) == *newest;
+    (!is_reached).then(|| {
+        Doubt::lasting(format!("{newest} is newer than {own}, but differs in a part that the variable lacks"))
+    })
 }

@@ -101,7 +101,8 @@ impl Subjects {
             }
             Choice::Exact(_) | Choice::Content | Choice::Unlisted => Some(Fixed::NoVersion),
         };
-        let fixed = why_not_written.or_else(|| entries.why_fixed(&entry.origin()));
+        let held = entry.single.is_held.then_some(Fixed::Held);
+        let fixed = why_not_written.or(held).or_else(|| entries.why_fixed(&entry.origin()));
         let subject = self.of_own(&Title::of(&item), entry.origin(), fixed);
         if why_not_written.is_none() {
             subject.add_listed(entries, position, vec![item]);
@@ -190,6 +191,9 @@ impl Subject {
     fn add_listed(&mut self, entries: &Entries<'_>, position: usize, items: Vec<Item>) {
         let entry = &entries.all[position];
         self.is_chosen |= entry.is_chosen;
+        if entry.single.is_held {
+            self.upgradable.setting = Setting::Fixed(Fixed::Held);
+        }
         for written in texts_with(entry, &self.upgradable.current) {
             self.add_text(entries, written);
         }

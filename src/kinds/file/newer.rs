@@ -237,7 +237,7 @@ async fn check(survey: &Survey<'_>, file: &File, numbers: &str) -> Result<(), Sh
     first_of(&urls, async |url| probe(survey, url).await)
         .await
         .map_err(|failure| Shortfall::of(&file.url, failure))?;
-    let Some(url) = file.checksum_url.as_ref().filter(|_| file.checksum.is_none()) else { return Ok(()) };
+    let Some(url) = &file.checksum_url else { return Ok(()) };
     let checksums = read(survey, url).await?;
     let name = file.url.basename();
     match inspect::listed_checksum(&checksums, &name) {

@@ -28,12 +28,23 @@ use crate::versions::{
     shape,
 };
 
+/// The ends of the repositories that upgrade or run a cluster's nodes, and whose tags are versions of Kubernetes.
+const NODE_IMAGES: [&str; 7] = [
+    "k3s-upgrade",
+    "rke2-upgrade",
+    "rke2-runtime",
+    "system-agent-installer-k3s",
+    "system-agent-installer-rke2",
+    "kubelet",
+    "kindest/node",
+];
+
 impl Versions for Images {
     fn entries(&self, block: &Component) -> Vec<SingleEntry> {
         let mut entries = Vec::new();
         for entry in &block.images {
             let alone = Component { images: vec![entry.clone()], ..Component::default() };
-            entries.push(SingleEntry::new(entry.line(), alone));
+            entries.push(SingleEntry { is_held: entry.hold, ..SingleEntry::new(entry.line(), alone) });
         }
         for version in &block.kubeadm {
             let alone = Component { kubeadm: vec![version.clone()], ..Component::default() };
@@ -66,7 +77,9 @@ impl Versions for Images {
 
 fn item(want: &Want<Image>, lock: &Lock) -> Item {
     let base_name = want.reference.repository.rsplit('/').next().unwrap_or_default();
-    let is_kubernetes = kubernetes::version(want).is_some() || kubeadm::OWN.contains(&base_name);
+    let is_for_nodes = NODE_IMAGES.iter().any(|end| want.reference.repo().ends_with(&format!("/{end}")));
+    let is_kubernetes =
+        kubernetes::version(want).is_some() || kubeadm::OWN.contains(&base_name) || is_for_nodes;
     let range = tags_key(want);
     let highest = range.as_ref().and_then(|key| lock.tags.get(key)?.first().cloned());
     let label = match (&range, &highest) {

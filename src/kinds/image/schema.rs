@@ -30,6 +30,8 @@ keys! {
         /// Also fetch signatures, attestations and SBOMs.
         referrers: bool,
         verify: Option<Verify>,
+        /// `upgrade` leaves its version as it is, as when a chart or a manifest dictates that.
+        hold: bool,
     }
 }
 

@@ -170,3 +170,41 @@ fn a_long_run_of_gaps_ends_in_a_doubt() {
     let answer = world.only("");
     assert_eq!((passed_over(&answer).len(), doubts(&answer)), (30, 1));
 }
+
+#[test]
+fn a_newer_version_that_is_written_otherwise_is_never_up_to_date() {
+    for (own, newer) in [
+        ("1.2.3-alpine3.19", "1.2.3-alpine3.21"),
+        ("v3.5.1-k3s1-build20240101", "v3.5.1-k3s2-build20240301"),
+        ("1.9.0", "v1.10.0"),
+    ] {
+        let world = World::new();
+        world.push("web", &[own, newer], BOTH);
+        world.app(&format!("images: ['HOST/web:{own}']"));
+        world.run("outdated").ok().says(&format!("{newer} is newer than {own}")).says("0 up to date");
+        world.app(&format!("images: ['HOST/web:{newer}']"));
+        assert_eq!(world.only("")["up_to_date"], true, "{newer}");
+    }
+    let world = World::new();
+    world.publish(&["1.0.0", "1.0.1+mended"]);
+    world.app("charts: [{repo: 'http://HOST/charts', name: web, version: 1.0.0}]");
+    world.run("outdated").ok().says("1.0.1+mended is newer than 1.0.0").says("0 up to date");
+}
+
+#[test]
+fn a_held_image_is_reported_and_stays_with_its_variable() {
+    let world = World::new();
+    for name in ["web", "helper", "free"] {
+        world.push(name, &["1.0.0", "1.0.1"], BOTH);
+    }
+    let held = "vars: {version: 1.0.0}, images: [{ref: 'HOST/web:1.0.0', hold: true},
+        {ref: 'HOST/helper:${version}', hold: true}";
+    world.app(&format!("{held}, 'HOST/free:1.0.0']"));
+    let moves = world.run("upgrade --json").ok().json()["moves"].clone();
+    assert_eq!(moves.as_array().unwrap().len(), 1);
+    assert_eq!(world.only("free")["current"], "1.0.1");
+    for name in ["web", "helper"] {
+        let answer = world.only(name);
+        assert_eq!((steps(&answer), &answer["not_editable"]), (["1.0.1", "-", "-"], &json!("held")));
+    }
+}

@@ -70,3 +70,15 @@ fn a_release_of_k3s_needs_its_files_and_the_images_that_it_lists() {
     assert_eq!(steps(&answer), ["v1.33.5+k3s2", "v1.34.1+k3s1", "-"]);
     assert_eq!(passed_over(&answer), ["v1.33.6+k3s1 pause:2 arm64"]);
 }
+
+#[test]
+fn the_images_that_upgrade_nodes_skip_no_minor_version() {
+    for (name, mark) in [("rancher/k3s-upgrade", "k3s1"), ("rancher/rke2-upgrade", "rke2r1")] {
+        let world = World::new();
+        let [own, next, later] = [32, 33, 34].map(|minor| format!("v1.{minor}.1-{mark}"));
+        world.push(name, &[&own, &next, &later], BOTH);
+        world.app(&format!("images: ['HOST/{name}:{own}']"));
+        let answer = world.only("");
+        assert_eq!((steps(&answer), &answer["later"]), (["-", next.as_str(), "-"], &json!(later)));
+    }
+}

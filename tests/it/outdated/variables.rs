@@ -90,3 +90,26 @@ fn a_variable_of_files_that_nothing_lists_is_not_judged() {
         (&json!("app.version"), &json!(false), 1)
     );
 }
+
+#[test]
+fn a_newer_tag_that_no_value_of_the_variable_gives_is_named() {
+    for (suffix, newer) in [("-r3", "1.0.0-r4"), ("-r3", "1.0.1-r0"), ("-rc.1", "1.0.0")] {
+        let world = World::new();
+        world.push("web", &[&format!("1.0.0{suffix}"), newer], BOTH);
+        world.app(&format!("vars: {{version: 1.0.0}}, images: ['HOST/web:${{version}}{suffix}']"));
+        world.run("outdated").ok().says(&format!("{newer} is newer than 1.0.0{suffix}")).says("0 up to date");
+    }
+}
+
+#[test]
+fn a_file_with_a_stated_checksum_needs_its_checksum_file_too() {
+    let world = World::new();
+    world.push("web", &["1.0.0", "1.0.1"], BOTH);
+    world.upstream.put("/1.0.1/tool", "new");
+    world.app(&format!(
+        "vars: {{version: 1.0.0}}, images: ['HOST/web:${{version}}'],
+        files: [{{url: 'http://HOST/${{version}}/tool', checksum_url: 'http://HOST/${{version}}/sums', sha256: '{}'}}]",
+        &digest("old")[7..]
+    ));
+    assert_eq!(passed_over(&world.only("")), ["1.0.1 sums amd64,arm64"]);
+}
