@@ -10,6 +10,8 @@ use super::console::Console;
 use super::flags::{ChoiceFlags, ListFlags, StoreFlag};
 use super::scan::ScanFlags;
 use super::{audit_gate_text, audit_text};
+use crate::check::finding::Finding;
+use crate::jobs::audit::concern::Concern;
 use crate::jobs::audit::sarif::{self, Places};
 use crate::jobs::audit::since::{self, Earlier, Update};
 use crate::jobs::audit::site::{self, AuditedSite};
@@ -89,6 +91,7 @@ struct Outcome {
 struct Document<'a> {
     #[serde(flatten)]
     audit: &'a Audit,
+    doubts: Vec<&'a Concern>,
     waived: &'a [Waived],
     report: &'a Option<AuditedSite>,
     update: &'a Option<Update>,
@@ -118,13 +121,18 @@ impl Args {
             |lists: &Lists| lists.sources.iter().any(|source| !source.list.components.is_empty());
         let needing = lists.filter(|lists| wants_lists || (earlier.is_some() && has_entries(lists)));
         let mut site = None;
+        let mut absent = Vec::new();
         let mut audit = match (&self.report, &needing) {
             (Some(path), _) => {
                 let (audit, audited) = self.audit_site(&view, path, console)?;
                 site = Some(audited);
                 audit
             }
-            (None, Some(lists)) => self.audit_listed(&view, lists, earlier.as_ref(), console)?,
+            (None, Some(lists)) => {
+                let (audit, lacking) = self.audit_listed(&view, lists, earlier.as_ref(), console)?;
+                absent = lacking;
+                audit
+            }
             (None, None) => {
                 self.warn_of_choice(console)?;
                 audit::run_within(&view, &audit::subjects_of(&view), self.time_limit())?
@@ -136,7 +144,7 @@ impl Args {
         let update = earlier.as_ref().zip(self.since.as_deref()).map(compare).transpose()?;
         let extent = match (&site, &needing) {
             (Some(site), _) => Extent::Site(site),
-            (None, Some(_)) => Extent::Listed,
+            (None, Some(_)) => Extent::Listed(&absent),
             (None, None) => Extent::WholeStore,
         };
         let gate = self.fail_on.map(|fail_on| Gate { fail_on, max_age: self.max_age });
@@ -175,14 +183,14 @@ impl Args {
     }
 
     /// Audits what `export --listed` would send. Like that, it fails if the store lacks any of it: what has not been
-    /// downloaded would look like a fix.
+    /// downloaded would look like a fix. Also returns what the store lacks under a waiver for preflight.
     fn audit_listed(
         &self,
         view: &View,
         lists: &Lists,
         earlier: Option<&Earlier>,
         console: &Console,
-    ) -> Result<Audit> {
+    ) -> Result<(Audit, Vec<Finding>)> {
         let mut selection = self.lists.selection(&self.choice, lists)?;
         if selection.sites.is_empty() {
             let reported = earlier.map(Earlier::sites).unwrap_or_default();
@@ -198,13 +206,13 @@ impl Args {
             paths: self.lists.paths(),
             builtin: self.lists.builtin,
         };
-        let (needed, _) = super::block_on(listed::choose(&view.store, request, console))?;
-        let needed = needed.iter().flat_map(kinds::subjects);
+        let chosen = super::block_on(listed::choose(&view.store, request, console))?;
+        let needed = chosen.artifacts.iter().flat_map(kinds::subjects);
         let needed =
             HashSet::<_>::from_iter(needed.map(|subject| (subject.record.name.as_str(), subject.digest)));
         let mut subjects = audit::subjects_of(view);
         subjects.retain(|subject| needed.contains(&(subject.record.name.as_str(), subject.digest)));
-        audit::run_within(view, &subjects, self.time_limit())
+        Ok((audit::run_within(view, &subjects, self.time_limit())?, chosen.absent))
     }
 
     /// The file at which SARIF places its results: the report that was audited, or else the lock.
@@ -232,11 +240,13 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
         console.warn(warning);
     }
     let gate = verdict.gate.map(|gate| GateDocument { gate, failures: verdict.failures() });
-    let document = Document { audit, waived: &verdict.waived, report: site, update, gate };
+    let doubts = verdict.other_doubts().collect();
+    let document = Document { audit, doubts, waived: &verdict.waived, report: site, update, gate };
     console.result(verdict.passes(), &document, || {
         let parts = [
             audit_text::findings(audit),
-            site.as_ref().map(|site| audit_gate_text::site(site, verdict)).unwrap_or_default(),
+            site.as_ref().map(audit_gate_text::site).unwrap_or_default(),
+            audit_gate_text::doubts(verdict),
             audit_gate_text::waived(&verdict.waived),
             audit_text::summary(audit) + &audit_gate_text::beside_totals(verdict),
             update.as_ref().map(audit_gate_text::update).unwrap_or_default(),

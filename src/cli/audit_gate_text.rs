@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::console::table;
 use crate::jobs::audit::Vulnerability;
-use crate::jobs::audit::concern::{Concern, Weight};
+use crate::jobs::audit::concern::Weight;
 use crate::jobs::audit::since::Update;
 use crate::jobs::audit::site::AuditedSite;
 use crate::jobs::audit::verdict::{Gate, Verdict};
@@ -12,33 +12,30 @@ use crate::jobs::audit::waivers::Waived;
 use crate::util::wording::{count, excerpt, join, some_of};
 
 /// Which report was audited, and what its clusters use.
-pub fn site(site: &AuditedSite, verdict: &Verdict) -> String {
+pub fn site(site: &AuditedSite) -> String {
     let of_sites = if site.sites.is_empty() { String::new() } else { format!(" ({})", join(&site.sites)) };
     let mut text = format!("This is the site of {}{of_sites}, as it was at {}.\n", site.file, site.made);
     for (name, clusters) in &site.in_use {
         text.push_str(&format!("in use: {name}, in {}\n", join(clusters)));
     }
-    for doubt in verdict.open.iter().filter(is_of_cluster) {
-        text.push_str(&format!("{}\n", doubt.message));
-    }
     text
 }
 
-/// Whether a concern is a doubt about a cluster. Those about records are part of the audit's own text.
-fn is_of_cluster(concern: &&Concern) -> bool {
-    concern.weight == Weight::NotLookedInto && concern.kind.is_none()
+/// The doubts that are about no record. Those about records are part of the audit's own text.
+pub fn doubts(verdict: &Verdict) -> String {
+    String::from_iter(verdict.other_doubts().map(|doubt| format!("{}\n", doubt.message)))
 }
 
 /// What the audit's totals leave out, so that they do not read as clean.
 pub fn beside_totals(verdict: &Verdict) -> String {
     let waived = verdict.waived.len();
-    let doubts = verdict.open.iter().filter(is_of_cluster).count();
+    let doubts = verdict.other_doubts().count();
     let mut left_out = Vec::new();
     if waived > 0 {
         left_out.push(count(waived, "waived finding"));
     }
     if doubts > 0 {
-        left_out.push(format!("{} about what clusters run", count(doubts, "doubt")));
+        left_out.push(format!("{} named above", count(doubts, "doubt")));
     }
     if left_out.is_empty() { String::new() } else { format!("That leaves out {}.", left_out.join(" and ")) }
 }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
 use super::console::table;
+use crate::contents::Sbom;
 use crate::jobs::audit::{Audit, Correction, Database, NotLookedInto, Severity, SubjectName, Vulnerability};
 use crate::util::wording::{count, join, some_of, timestamp};
 
@@ -18,7 +19,8 @@ pub fn findings(audit: &Audit) -> String {
 pub fn summary(audit: &Audit) -> String {
     let databases =
         table(["DATABASE", "ADVISORIES", "NEWEST", "AGE"], audit.databases.iter().map(database_row));
-    format!("{databases}\n{}\n", totals(audit))
+    let note = Sbom::by_name_only_note(audit.by_name_only).map(|note| note + "\n").unwrap_or_default();
+    format!("{databases}\n{note}{}\n", totals(audit))
 }
 
 /// A table for each artifact. The architectures of one artifact share a table if they have the same findings.

@@ -186,7 +186,8 @@ impl Args {
             paths: self.lists.paths(),
             builtin: self.lists.builtin,
         };
-        super::block_on(listed::choose(store, request, console))
+        let chosen = super::block_on(listed::choose(store, request, console))?;
+        Ok((chosen.artifacts, chosen.claim))
     }
 }
 

@@ -53,6 +53,13 @@ impl Sbom {
         Self { author, distro: None, packages, unread: Vec::new() }
     }
 
+    /// Says what a result leaves out, if `number` of its subjects are packages that only name themselves.
+    pub fn by_name_only_note(number: usize) -> Option<String> {
+        let packages = crate::util::wording::count(number, "mirrored package");
+        let limit = "the programs and libraries inside a deb, an rpm or a wheel are not looked into";
+        (number > 0).then(|| format!("{packages} counted by name only: {limit}."))
+    }
+
     /// Stages the SBOM of `subject` in the store, and returns its manifest. Equal SBOMs give equal bytes.
     pub fn stage(mut self, store: &Store, subject: Digest) -> Result<Descriptor> {
         self.packages.sort();

@@ -48,10 +48,9 @@ impl AuditWaiver {
                 .invalid("a waiver with `audit:` needs `reason:` and `until:`")
                 .hint("say why it is acceptable, and give its last day as YYYY-MM-DD"));
         };
-        let name = Some(&waiver.pattern).filter(|pattern| !pattern.is_empty());
         Ok(Some(Self {
             id: glob("audit", id, &source.at(id.line))?,
-            name: name.map(|name| glob("match", name, &origin)).transpose()?,
+            name: waiver.pattern.as_ref().map(|name| glob("match", name, &origin)).transpose()?,
             package: waiver.package.as_ref().map(|package| glob("package", package, &origin)).transpose()?,
             only: only(source, &waiver.arch)?.or(source.arch.map(|arch| [arch].into())),
             reason: waiver.reason.trim().to_owned(),

@@ -127,11 +127,13 @@ keys! {
     /// A finding to let pass.
     Waiver {
         /// A glob over the finding's name; with `audit`, over the artifact's.
-        #[serde(rename = "match")]
-        pattern: String,
+        #[serde(rename = "match", deserialize_with = "not_blank")]
+        #[schemars(with = "String")]
+        pattern: Option<String>,
         /// Makes it a waiver for `stowage audit`: an advisory's id, not-looked-into, unknown-severity or old-database.
         audit: Option<At<String>>,
         /// With `audit`, a glob over the package's name.
+        #[serde(deserialize_with = "not_blank")]
         package: Option<At<String>>,
         /// With `audit`, the last day on which it holds, as YYYY-MM-DD.
         until: Option<At<String>>,
@@ -140,6 +142,15 @@ keys! {
         /// Only for these architectures.
         arch: Vec<At<String>>,
     }
+}
+
+/// Reads a key that may be left out, but not left blank: a waiver would then cover more than was meant.
+fn not_blank<'de, D, T>(deserializer: D) -> std::result::Result<Option<T>, D::Error>
+where
+    D: serde::Deserializer<'de>,
+    T: serde::Deserialize<'de>,
+{
+    T::deserialize(deserializer).map(Some)
 }
 
 /// The largest list that is read.

@@ -183,16 +183,12 @@ impl Lists {
                     continue;
                 }
                 let origin = source.at(waiver.line);
-                if waiver.pattern.is_empty() || waiver.reason.is_empty() {
+                let pattern = waiver.pattern.clone().unwrap_or_default();
+                if pattern.is_empty() || waiver.reason.is_empty() {
                     return Err(origin.invalid("a waiver needs `match:` and `reason:`"));
                 }
                 let only = only(source, &waiver.arch)?.or(source.arch.map(|arch| [arch].into()));
-                plan.waivers.push(Waiver {
-                    pattern: waiver.pattern.clone(),
-                    reason: waiver.reason.clone(),
-                    only,
-                    origin,
-                });
+                plan.waivers.push(Waiver { pattern, reason: waiver.reason.clone(), only, origin });
             }
         }
         Ok(())

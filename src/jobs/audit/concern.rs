@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::findings::{Database, NotLookedInto, Severity, Vulnerability};
 use super::site::{AuditedSite, UnknownImage};
+use crate::check::finding::Finding;
 use crate::model::platform::Arch;
 use crate::store::Kind;
 use crate::util::wording::{count, some_of};
@@ -105,6 +106,21 @@ impl Concern {
         let days = count((database.age().as_secs() / SECONDS_A_DAY) as usize, "day");
         let message = format!("the database {} is {days} old, and --max-age is {max_days}", database.name);
         Self { id: OLD_DATABASE.into(), weight: Weight::OldDatabase, ..Self::doubt(&database.name, message) }
+    }
+
+    /// The doubt about something that the lists need, and that preflight has let pass under a waiver.
+    pub fn of_absent(finding: &Finding) -> Self {
+        let message =
+            format!("{finding} was not looked into: the store lacks it, and only preflight has waived that");
+        Self { arches: finding.arch.into_iter().collect(), ..Self::doubt(&finding.name, message) }
+    }
+
+    /// The doubt about an audit that has met no package, as when it was given the wrong store.
+    pub fn of_empty_audit() -> Self {
+        Self::doubt(
+            "everything",
+            "nothing was looked into: what was audited has no image, program or package".into(),
+        )
     }
 
     /// The doubts about what a site's clusters run.

@@ -19,6 +19,8 @@ pub struct Audit {
     pub subjects: usize,
     /// The number of different packages that were matched.
     pub packages: usize,
+    /// The number of debs, rpms and wheels that were matched by their own name, and not by the files in them.
+    pub by_name_only: usize,
     pub databases: Vec<Database>,
     /// The worst come first.
     pub vulnerabilities: Vec<Vulnerability>,

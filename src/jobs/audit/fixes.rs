@@ -40,7 +40,7 @@ pub fn mark(view: &View, upgradables: &[&Upgradable], waivers: &[AuditWaiver]) -
     let records = Vec::from_iter(view.current().filter(|record| labels.contains(record.name.as_str())));
     let subjects = Vec::from_iter(records.iter().flat_map(|record| kinds::subjects(record)));
     let mut audit = super::run(view, &subjects)?;
-    Verdict::reach(&mut audit, Extent::Listed, None, waivers);
+    Verdict::reach(&mut audit, Extent::Listed(&[]), None, waivers);
     let mut seen = HashSet::from_iter(records.iter().map(|record| record.name.as_str()));
     for gap in &audit.not_looked_into {
         seen.remove(gap.subject.name.as_str());

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::correction;
 use super::ecosystem::{Query, query_for};
 use super::findings::{Blindness, Correction, NotLookedInto, SubjectName};
-use crate::contents::{Contents, Package, Sbom, Subject};
+use crate::contents::{Author, Contents, Package, Sbom, Subject};
 use crate::store::View;
 
 /// Packages that hold no code: the kernel's headers, which have the kernel as their source, and rpm's keys.
@@ -16,6 +16,8 @@ pub struct Inventory {
     pub subject: SubjectName,
     /// Each package, with the files that show it.
     pub items: BTreeMap<Item, BTreeSet<String>>,
+    /// The subject is itself a package, and the files in it were not looked into.
+    pub is_by_name_only: bool,
     pub gaps: Gaps,
     pub corrected: BTreeSet<Correction>,
 }
@@ -55,6 +57,7 @@ impl Inventory {
         let mut inventory = Self {
             subject: SubjectName::of(subject),
             items: BTreeMap::new(),
+            is_by_name_only: false,
             gaps: Gaps::default(),
             corrected: BTreeSet::new(),
         };
@@ -67,6 +70,7 @@ impl Inventory {
     }
 
     fn add_sbom(&mut self, subject: &Subject<'_>, sbom: Sbom) {
+        self.is_by_name_only = sbom.author == Author::Itself;
         for reason in sbom.unread {
             self.gaps.add(Blindness::PartUnread, reason, None);
         }

@@ -145,6 +145,7 @@ impl Audit {
             }
         }
         self.subjects += usize::from(is_matched);
+        self.by_name_only += usize::from(is_matched && inventory.is_by_name_only);
         self.not_looked_into.extend(gaps.of(&inventory.subject));
         self.corrected.extend(inventory.corrected.iter().cloned());
         Ok(())

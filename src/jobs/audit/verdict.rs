@@ -10,6 +10,7 @@ use super::concern::{Concern, SECONDS_A_DAY, Weight};
 use super::findings::{Audit, Severity};
 use super::site::AuditedSite;
 use super::waivers::{Waived, Waivers};
+use crate::check::finding::Finding;
 use crate::plan::audit_waivers::AuditWaiver;
 
 /// What an audit must meet.
@@ -54,8 +55,8 @@ pub struct Verdict {
 #[derive(Clone, Copy)]
 pub enum Extent<'a> {
     WholeStore,
-    /// What the lists need.
-    Listed,
+    /// What the lists need, but for these, which the store lacks.
+    Listed(&'a [Finding]),
     Site(&'a AuditedSite),
 }
 
@@ -70,18 +71,27 @@ impl Verdict {
             open.extend(concern);
             is_open
         };
+        let mut doubts = match extent {
+            Extent::WholeStore => Vec::new(),
+            Extent::Listed(absent) => absent.iter().map(Concern::of_absent).collect(),
+            Extent::Site(site) => Concern::of_site(site),
+        };
+        if gate.is_some() && audit.packages == 0 && audit.not_looked_into.is_empty() && doubts.is_empty() {
+            doubts.push(Concern::of_empty_audit());
+        }
+        doubts.extend(gate.map(|gate| old_databases(audit, gate.max_age)).unwrap_or_default());
         audit.vulnerabilities.retain(|found| stays_open(Concern::of_vulnerability(found)));
         audit.not_looked_into.retain(|gap| stays_open(Concern::of_gap(gap)));
-        if let Extent::Site(site) = extent {
-            for doubt in Concern::of_site(site) {
-                stays_open(doubt);
-            }
-        }
-        for doubt in gate.map(|gate| old_databases(audit, gate.max_age)).unwrap_or_default() {
+        for doubt in doubts {
             stays_open(doubt);
         }
         let warnings = waivers.warnings(matches!(extent, Extent::WholeStore));
         Self { gate, open, waived: waivers.waived, warnings }
+    }
+
+    /// What was not looked into and is no record, such as an image that only a cluster has.
+    pub fn other_doubts(&self) -> impl Iterator<Item = &Concern> {
+        self.open.iter().filter(|concern| concern.weight == Weight::NotLookedInto && concern.kind.is_none())
     }
 
     pub fn failures(&self) -> Failures {

@@ -29,15 +29,20 @@ pub struct ListedRequest {
     pub builtin: bool,
 }
 
-/// Returns the artifacts that the lists need, and the claim that the bundle makes about them.
+/// What the lists need of a store.
+pub struct Chosen {
+    pub artifacts: Vec<Artifact>,
+    /// What a bundle claims about them.
+    pub claim: Claim,
+    /// What the store lacks, and a waiver lets pass.
+    pub absent: Vec<Finding>,
+}
+
+/// Chooses the artifacts that the lists need.
 ///
-/// The far side trusts that claim to be complete, so this fails unless preflight passes. Where only some of
+/// The far side trusts the claim to be complete, so this fails unless preflight passes. Where only some of
 /// an image's platforms are needed, the reduced index is staged in `store`.
-pub async fn choose(
-    store: &Store,
-    wanted: ListedRequest,
-    reporter: &dyn Reporter,
-) -> Result<(Vec<Artifact>, Claim)> {
+pub async fn choose(store: &Store, wanted: ListedRequest, reporter: &dyn Reporter) -> Result<Chosen> {
     let ListedRequest { lists, selection, scan, locks, label, paths, builtin } = wanted;
     let mut fingerprint = lists_fingerprint(&paths, builtin, &selection);
     let mut site_in = None;
@@ -64,7 +69,22 @@ pub async fn choose(
     }
     let artifacts = listed::needed_part(store, &lists, &selection, &scan, &locks, reporter).await?;
     let waived = waived_gaps(&report.waived, &artifacts);
-    Ok((artifacts, Claim { waived, site_in, ..Claim::new(label, report.checked.architectures, fingerprint) }))
+    let absent = absent(report.waived, &artifacts);
+    let claim = Claim { waived, site_in, ..Claim::new(label, report.checked.architectures, fingerprint) };
+    Ok(Chosen { artifacts, claim, absent })
+}
+
+/// The waived findings that mean that a build is not among `artifacts`. An architecture for which upstream has no
+/// build of one of those artifacts is not such a finding.
+fn absent(mut waived: Vec<Finding>, artifacts: &[Artifact]) -> Vec<Finding> {
+    let names = HashSet::<&str>::from_iter(artifacts.iter().map(|record| record.name.as_str()));
+    let lacks =
+        [Reason::NotListed, Reason::NotStored, Reason::Unresolved, Reason::DigestMismatch].map(Reason::name);
+    waived.retain(|finding| {
+        let is_not_upstream = finding.reason == Reason::NotUpstream.name();
+        lacks.contains(&finding.reason) || (is_not_upstream && !names.contains(finding.name.as_str()))
+    });
+    waived
 }
 
 /// The gaps that waivers have let pass, so that the far side does not take them for what the lists leave out.

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use crate::contents::{Contents, Package, Subject};
+use crate::contents::{Author, Contents, Package, Sbom, Subject};
 use crate::kinds;
 use crate::model::digest::Digest;
 use crate::model::platform::Arch;
@@ -34,6 +34,8 @@ pub struct Found {
     pub matches: Vec<Holder>,
     /// How many subjects' packages were searched.
     pub looked_into: usize,
+    /// How many of those are debs, rpms and wheels, of which only their own name was searched.
+    pub by_name_only: usize,
     pub not_looked_into: Vec<Unseen>,
 }
 
@@ -130,6 +132,7 @@ pub fn find(view: &View, runs: &Runs<'_>, query: &Query, chosen: impl Fn(&Subjec
     for result in results {
         found.matches.extend(result.matches);
         found.looked_into += result.looked_into;
+        found.by_name_only += result.by_name_only;
         found.not_looked_into.extend(result.not_looked_into);
     }
     found
@@ -143,6 +146,7 @@ fn search(contents: Contents, query: &Query, place: impl Fn() -> Place) -> Found
         Contents::NotLookedInto(why) => found.not_looked_into.push(Unseen { place: place(), why }),
         Contents::Packages(sbom) => {
             found.looked_into = 1;
+            found.by_name_only = usize::from(sbom.author == Author::Itself);
             found.not_looked_into.extend(sbom.unread.into_iter().map(|why| Unseen { place: place(), why }));
             // Collecting in place would keep the room for all of the subject's packages.
             let mut packages = Vec::new();
@@ -194,13 +198,17 @@ impl Match {
 }
 
 impl Found {
-    /// One sentence, which says that there is no such package only of what was looked into.
+    /// Says that there is no such package only of what was looked into.
     pub fn summary(&self) -> String {
         let searched = count(self.looked_into, "build");
-        match self.matches.len() {
+        let result = match self.matches.len() {
             0 if self.not_looked_into.is_empty() => format!("Not found in {searched}."),
             0 => format!("Not found in {searched}, but it may be in what was not looked into."),
             holders => format!("Found in {holders} of {searched}."),
+        };
+        match Sbom::by_name_only_note(self.by_name_only) {
+            Some(note) => format!("{result} {note}"),
+            None => result,
         }
     }
 }

@@ -225,6 +225,9 @@ fn a_waiver_covers_only_what_it_names_and_only_until_its_day() {
         ("match: '*'", 1, "2 high or worse"),
         ("audit: PY-1", 2, "waivers.yml:2: a waiver with `audit:` needs"),
         ("audit: PY-1, until: 2027-02-30", 2, "is not a day"),
+        ("audit: PY-1, match: '', until: 2999-01-01", 2, "`match:` is empty"),
+        ("audit: PY-1, match: , until: 2999-01-01", 2, "waivers.yml:2"),
+        ("audit: PY-1, package: , until: 2999-01-01", 2, "waivers.yml:2"),
         ("audit: '', until: 2999-01-01", 2, "waivers.yml:2"),
         ("match: '*', until: 2999-01-01", 2, "only a waiver with `audit:`"),
     ] {
@@ -235,6 +238,43 @@ fn a_waiver_covers_only_what_it_names_and_only_until_its_day() {
     side.waive(&["audit: '*', match: '*', until: 2999-01-01"]);
     side.sandbox.list("images", &[&side.push("team/shop:1", &[NEW_LIB])]);
     side.run("preflight --store store").exits(1).says("team/shop:1");
+}
+
+#[test]
+fn a_waiver_for_preflight_does_not_make_an_absent_image_clean() {
+    let side = Connected::new();
+    let web = side.push("team/web:1.0.0", &[NEW_LIB]);
+    side.download(&[&web]);
+    side.sandbox.list("images", &[&web, &side.push("team/absent:1", &[OLD_LIB])]);
+    side.waive(&["match: '*/absent'"]);
+    side.run("audit --listed --fail-on high").exits(1).says("absent:1 for amd64 was not looked into");
+    assert_eq!(side.run("audit --listed --json").ok().json()["doubts"].as_array().unwrap().len(), 2);
+    side.waive(&["match: '*/absent'", "audit: not-looked-into, match: '*/absent', until: 2999-01-01"]);
+    side.run("audit --listed --fail-on high").ok().says("2 waived");
+}
+
+#[test]
+fn the_gate_fails_if_there_is_nothing_to_audit() {
+    let side = Connected::new();
+    side.run("download --mirrors-only").ok();
+    side.run("audit").ok();
+    side.run("audit --fail-on high").exits(1).says("nothing was looked into");
+}
+
+#[test]
+fn an_installer_and_a_tar_of_node_packages_are_not_taken_for_text() {
+    let side = Connected::new();
+    let installer = [b"#!/bin/sh\n".to_vec(), b"# terms\n".repeat(20_000), elf("amd64")].concat();
+    let packages = tar(&[
+        ("app/node_modules/@team/pad/package.json", b"{}"),
+        ("app/node_modules/@team/pad/esm/package.json", b"{}"),
+    ]);
+    let urls = [side.upstream.put("/install.sh", installer), side.upstream.put("/app.tar", packages)];
+    let (root, rules) = (side.upstream.url("/"), "requirements/mirrors.yml");
+    side.sandbox.write(rules, format!("mirrors:\n  \"{root}\": [\"{root}\"]\n"));
+    side.sandbox.list("files", &urls.each_ref().map(String::as_str));
+    side.run("download --sbom --mirrors-only --arch amd64").ok();
+    side.run("audit").ok().says("neither a program").says("@team/pad/package.json").never_says("esm");
 }
 
 #[test]

@@ -72,5 +72,8 @@ fn packages_and_wheels_are_found_with_no_sbom() {
     {
         assert_eq!(site.find(name)["matches"][0]["packages"][0]["licences"], json!([licence]));
     }
-    site.sandbox.run("find demo").ok().says("Not found in 5 builds.");
+    site.sandbox
+        .run("find demo")
+        .ok()
+        .says("Not found in 5 builds. 5 mirrored packages counted by name only");
 }

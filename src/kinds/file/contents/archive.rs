@@ -17,7 +17,7 @@ use crate::util::wording::excerpt;
 pub struct Survey {
     /// The bytes that it unpacks to.
     pub size: u64,
-    /// Its programs and inner archives.
+    /// Its programs, inner archives and packages of Node.js.
     pub software: Vec<String>,
     /// Its files of an unknown form.
     pub unknown: Vec<String>,
@@ -35,6 +35,7 @@ pub fn survey(archive: BlobReader, format: Format) -> Result<Survey> {
         let path = format!("/{}", path.display());
         survey.size += size;
         match Sort::of(&path, &mut *content) {
+            Sort::Data if sniff::is_installed_package(&path) => survey.software.push(path),
             Sort::Data => {}
             Sort::Program | Sort::Archive(_) => survey.software.push(path),
             Sort::Unknown => survey.unknown.push(path),

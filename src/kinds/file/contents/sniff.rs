@@ -2,8 +2,10 @@
 
 use std::io::Read;
 
-/// How much of a file is read. An installer script has its payload within this much.
+/// How much of a file is read.
 const START: u64 = 64 << 10;
+/// How much more of a script is read, since an installer has its payload after its text.
+const MORE_OF_SCRIPT: u64 = 4 << 20;
 
 /// How ELF, Mach-O, Debian and RPM files start. syft reads the last two as packages.
 const PROGRAM_STARTS: [&[u8]; 5] =
@@ -36,11 +38,7 @@ pub enum Format {
 
 impl Sort {
     pub fn of(name: &str, content: impl Read) -> Self {
-        let mut start = Vec::new();
-        let reader = crate::util::compress::reader(content);
-        if reader.and_then(|reader| reader.take(START).read_to_end(&mut start)).is_err() {
-            return Self::Unknown;
-        }
+        let Ok(start) = start_of(content) else { return Self::Unknown };
         let extension = extension(name);
         let is_text = !start.contains(&0);
         let is_for_windows = start.starts_with(b"MZ") && !is_text;
@@ -56,6 +54,25 @@ impl Sort {
             Self::Unknown
         }
     }
+}
+
+/// A file's first bytes, decompressed.
+fn start_of(content: impl Read) -> std::io::Result<Vec<u8>> {
+    let mut start = Vec::new();
+    let mut reader = crate::util::compress::reader(content)?.take(START);
+    reader.read_to_end(&mut start)?;
+    if start.starts_with(b"#!") {
+        reader.set_limit(MORE_OF_SCRIPT);
+        reader.read_to_end(&mut start)?;
+    }
+    Ok(start)
+}
+
+/// Whether the file at `path` describes an installed package of Node.js, which may have nothing but text.
+pub fn is_installed_package(path: &str) -> bool {
+    let Some(folder) = path.strip_suffix("/package.json") else { return false };
+    let Some((_, name)) = folder.rsplit_once("/node_modules/") else { return folder == "/package" };
+    name.matches('/').count() == usize::from(name.starts_with('@'))
 }
 
 /// What follows a name's last dot, in lower case.
