@@ -91,7 +91,7 @@ others='map(select(.[0] != "k8s.io/kubernetes"))'
 same "kubeadm's findings" "$(by_audit file | jq -c "$others")" "$(by_hand source -L kubeadm.cdx.json | jq -c "$others")"
 same "with the listed version" "$(by_audit file | jq -c 'map(.[1])')" '["TEST-LIBRARY","TEST-K8S-NEW","TEST-STDLIB"]'
 same "the fix of two advisories" "$(jq -r '.vulnerabilities[] | select(.package == "stdlib") | .fixed' audit.json)" 1.99.1
-same "what was not looked into" "$(jq -c .not_looked_into audit.json)" '[]'
+same "what was not looked into" "$(jq -c '[.not_looked_into[] | [.subject.kind, .cause]]' audit.json)" '[["rpm","part-unread"]]'
 pass "audit equals osv-scanner on kubeadm, which it matches as $release"
 
 same "an rpm's findings" "$(by_audit rpm)" '[["tool","TEST-RPM",""]]'

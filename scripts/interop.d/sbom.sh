@@ -61,7 +61,8 @@ cp -r root/etc installed/
 same "a mirrored deb" "$(by_find deb | sed 's/%3A/:/g')" "$(by_hand dir:installed | sed 's/%3A/:/g')"
 pass "a mirrored deb has the purl that syft gives it once it is installed"
 
-names() { far find --json "$@" | jq -c '[.matches[].packages[].name]'; }
+# A search that finds nothing exits with 1, since the deb is not Debian's own.
+names() { { far find --json "$@" || (($? == 1)); } | jq -c '[.matches[].packages[].name]'; }
 same "by its source package" "$(names glibc)" '["libc6"]'
 same "below its own version" "$(names glibc --version "<$(dpkg-query -Wf '${Version}' libc6)")" '[]'
 same "the Go that built it" "$(names stdlib --version '>=1.24')" '["stdlib"]'

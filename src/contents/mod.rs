@@ -31,7 +31,7 @@ pub enum Inside {
     /// They hold no packages.
     NoSoftware,
     /// A record says itself which packages it is. One that gives none holds no software.
-    Declared(fn(&Store, &Artifact) -> Result<Vec<Package>>),
+    Declared(fn(&Store, &Artifact) -> Result<Sbom>),
     /// syft looks into them.
     Scanned(&'static dyn Scanned),
 }
@@ -115,10 +115,7 @@ impl Subject<'_> {
     fn read(&self, view: &View) -> Result<Contents> {
         match self.inside {
             Inside::NoSoftware => Ok(Contents::NoSoftware),
-            Inside::Declared(packages_of) => {
-                let packages = packages_of(&view.store, self.record)?;
-                Ok(Contents::of(Sbom::new(Author::Itself, packages)))
-            }
+            Inside::Declared(sbom_of) => Ok(Contents::of(sbom_of(&view.store, self.record)?)),
             Inside::Scanned(kind) => match self.record.sboms.get(&self.digest) {
                 Some(manifest) => Ok(Contents::of(Sbom::read(&view.store, manifest, &self.digest)?)),
                 None => Ok(kind.without_syft(view, self)?.unwrap_or(Contents::NotLookedInto(NO_SBOM.into()))),

@@ -1,6 +1,7 @@
 //! What a deb or an rpm is, as a [`Package`]. It is named as syft names the same package once it is installed.
 //!
-//! This reads only the package's entry in its repository's index, and does not look at the files in it.
+//! This reads only the package's entry in its repository's index, and does not look at the files in it. A distro's
+//! advisories speak for the files of its own packages. A *vendor's* package is any other, and counts as not looked into.
 
 use packageurl::PackageUrl;
 
@@ -8,44 +9,63 @@ use super::deb::control;
 use super::records::Record;
 use super::rpm::{primary, version};
 use super::{Format, held};
-use crate::contents::Package;
+use crate::contents::{Author, Package, Sbom};
 use crate::store::{Artifact, Store};
 use crate::util::error::Result;
+
+/// What was not looked into in a vendor's package.
+const OF_VENDOR: &str = "it is not known to be its distro's own package, and the programs in it are not read";
+
+/// How the `vendor` of an rpm starts if a distro has built it.
+const RPM_DISTROS: [&str; 5] = ["AlmaLinux", "Red Hat", "Rocky", "SUSE", "openSUSE"];
 
 /// What an index entry says of a package's origin. A field is empty if the entry lacks it.
 struct Origin {
     licence: String,
     /// The source package, as the purl's qualifier `upstream` has it.
     upstream: String,
+    is_of_distro: bool,
 }
 
 /// The one package that a record is. A repository's key or a module entry is none.
-pub fn packages(store: &Store, artifact: &Artifact) -> Result<Vec<Package>> {
-    let Some(format) = Format::of(artifact.kind) else { return Ok(Vec::new()) };
+pub fn packages(store: &Store, artifact: &Artifact) -> Result<Sbom> {
+    let Some(format) = Format::of(artifact.kind) else { return Ok(Sbom::new(Author::Itself, Vec::new())) };
     let record = held::record(store, format, artifact)?;
-    let Origin { licence, upstream } = origin(format, &record)?;
-    Ok(vec![Package {
+    let Origin { licence, upstream, is_of_distro } = origin(format, &record, held::split(artifact).0)?;
+    let package = Package {
         purl: purl_with(artifact, &[("arch", &record.arch), ("upstream", &upstream)]),
         name: record.name,
         version: record.version,
         licences: Vec::from_iter(Some(licence).filter(|licence| !licence.is_empty())),
         ..Package::default()
-    }])
+    };
+    let unread = if is_of_distro { Vec::new() } else { vec![OF_VENDOR.to_owned()] };
+    Ok(Sbom { unread, ..Sbom::new(Author::Itself, vec![package]) })
 }
 
-fn origin(format: Format, record: &Record) -> Result<Origin> {
+fn origin(format: Format, record: &Record, distro: &str) -> Result<Origin> {
     let text = record.text.get()?;
     Ok(match format {
         Format::Deb => {
             let stanza = control::stanza(&text)?;
             // The field is `NAME` or `NAME (VERSION)`.
             let upstream = control::field(&stanza, "Source").replace([' ', ')'], "").replace('(', "@");
-            Origin { licence: control::field(&stanza, "License"), upstream }
+            // Debian's archive keeps descriptions apart, and leaves this sum in the index. So do Ubuntu's PPAs.
+            let is_of_distro = if distro.to_lowercase().contains("ubuntu") {
+                control::field(&stanza, "Origin") == "Ubuntu"
+            } else {
+                !control::field(&stanza, "Description-md5").is_empty()
+            };
+            Origin { licence: control::field(&stanza, "License"), upstream, is_of_distro }
         }
-        Format::Rpm => Origin {
-            licence: primary::format_field(&text, "license")?,
-            upstream: primary::format_field(&text, "sourcerpm")?,
-        },
+        Format::Rpm => {
+            let vendor = primary::format_field(&text, "vendor")?;
+            Origin {
+                licence: primary::format_field(&text, "license")?,
+                upstream: primary::format_field(&text, "sourcerpm")?,
+                is_of_distro: RPM_DISTROS.iter().any(|name| vendor.starts_with(name)),
+            }
+        }
     })
 }
 

@@ -6,7 +6,7 @@ use std::io::BufReader;
 
 use super::answer::{PROJECT, VERSION};
 use super::metadata::{self, fields};
-use crate::contents::Package;
+use crate::contents::{Author, Package, Sbom};
 use crate::routes::description::purl_part;
 use crate::store::{Artifact, Store};
 use crate::util::error::{Error, Result};
@@ -15,20 +15,21 @@ use crate::util::error::{Error, Result};
 const MAX_LICENCE_LENGTH: usize = 100;
 
 /// The one package that a record is.
-pub fn packages(store: &Store, record: &Artifact) -> Result<Vec<Package>> {
+pub fn packages(store: &Store, record: &Artifact) -> Result<Sbom> {
     let name = record.meta.text(&PROJECT).ok_or_else(|| Error::failed("its record names no project"))?;
     let version = record.meta.text(&VERSION).unwrap_or_default();
     let at_version = if version.is_empty() { String::new() } else { format!("@{}", purl_part(version)) };
     // The name and version hold whether or not the file can be read.
     let content = store.open_blob(&record.digest()).ok();
     let text = content.and_then(|content| metadata::fields_text(&record.name, BufReader::new(content)));
-    Ok(vec![Package {
+    let package = Package {
         name: name.to_owned(),
         version: version.to_owned(),
         purl: Some(format!("pkg:pypi/{}{at_version}", purl_part(name))),
         licences: licences(&text.unwrap_or_default()),
         ..Package::default()
-    }])
+    };
+    Ok(Sbom::new(Author::Itself, vec![package]))
 }
 
 /// The licences in a `METADATA` or a `PKG-INFO`, from the most exact field that has any.

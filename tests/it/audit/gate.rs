@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::lines;
+use crate::packages::apt::{pool, release};
 use crate::support::*;
 
 const OLD_LIB: &str = "lib 1.0 pkg:pypi/lib@1.0";
@@ -251,6 +252,28 @@ fn a_waiver_for_preflight_does_not_make_an_absent_image_clean() {
     assert_eq!(side.run("audit --listed --json").ok().json()["doubts"].as_array().unwrap().len(), 2);
     side.waive(&["match: '*/absent'", "audit: not-looked-into, match: '*/absent', until: 2999-01-01"]);
     side.run("audit --listed --fail-on high").ok().says("2 waived");
+}
+
+#[test]
+fn a_vendors_package_is_not_clean_for_want_of_advisories_under_its_name() {
+    let side = Connected::new();
+    let upstream = &side.upstream;
+    let index = pool(upstream, "/apt", &["socat 1.7 amd64; Description-md5: 0", "kubelet 1.34.0 amd64"]);
+    upstream.put("/apt/Release", release("", &[("Packages", &index)]));
+    upstream.put("/apt/Packages", index);
+    upstream.put_advisories("Debian", &[advisory("DSA-1", "Debian:12", "socat", &["1.6"], Some("1.7"))]);
+    let root = upstream.url("/");
+    let mirrors = format!("{}  \"{root}\": [\"{root}\"]\n", upstream.advisories_list("Debian"));
+    side.sandbox.write("requirements/advisories.yml", format!("{mirrors}architectures: [amd64]\n"));
+    let list = json!({
+        "distros": {"debian-12": {"type": "deb", "repos": [{"url": upstream.url("/apt/"), "trusted": true}]}},
+        "components": {"node": {"packages": {"debian-12": ["socat", "kubelet"]}}},
+    });
+    side.sandbox.write("requirements/node.yml", list.to_string());
+    side.run("download --sbom --mirrors-only").ok();
+    side.run("audit --fail-on high").exits(1).says("kubelet").says("audit failed: 1 not looked into");
+    side.waive(&["audit: not-looked-into, match: '*kubelet*', until: 2999-01-01"]);
+    side.run("audit --fail-on high").ok().says("2 mirrored packages counted by name only");
 }
 
 #[test]

@@ -35,7 +35,11 @@ fn python_lock(site: &Site) -> String {
 pub fn site() -> Site {
     let site = Site::new();
     let upstream = &site.upstream;
-    let index = pool(upstream, "/apt", &["libssl3 1:3.0.15-1+b1 amd64; Source: openssl (1:3.0.15-1)"]);
+    let index = pool(
+        upstream,
+        "/apt",
+        &["libssl3 1:3.0.15-1+b1 amd64; Source: openssl (1:3.0.15-1); Description-md5: 0"],
+    );
     upstream.put("/apt/Release", release("", &[("Packages", &index)]));
     upstream.put("/apt/Packages", index);
     site.sandbox.write("requirements/tool.rpm", Rpm::new("tool 2:1.0-3.el9 x86_64; license MIT").bytes(None));
@@ -72,8 +76,8 @@ fn packages_and_wheels_are_found_with_no_sbom() {
     {
         assert_eq!(site.find(name)["matches"][0]["packages"][0]["licences"], json!([licence]));
     }
-    site.sandbox
-        .run("find demo")
-        .ok()
-        .says("Not found in 5 builds. 5 mirrored packages counted by name only");
+    let result = site.sandbox.run("find demo --json").exits(1).json();
+    let unseen = items(&result["not_looked_into"]);
+    assert!(unseen.len() == 1 && unseen[0]["kind"] == "rpm", "{unseen:?}");
+    site.sandbox.run("find demo").exits(1).says("5 mirrored packages counted by name only");
 }
