@@ -20,13 +20,19 @@ const MAX_ADVISORY_SIZE: u64 = 64 << 20;
 /// How far an advisory's time may lie ahead of this machine's clock. A later one would keep a database young.
 const CLOCK_SKEW: Duration = Duration::from_secs(24 * 60 * 60);
 
-/// The versions that an audit asks about, by ecosystem and package.
+/// The versions of each package.
+type Versions<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
+
+/// The versions that an audit asks about, by ecosystem and by the name that advisories are filed under.
 #[derive(Default)]
-pub struct Asked<'a>(BTreeMap<&'a Ecosystem, HashMap<&'a str, BTreeSet<&'a str>>>);
+pub struct Asked<'a>(BTreeMap<&'a Ecosystem, HashMap<&'a str, Versions<'a>>>);
 
 impl<'a> Asked<'a> {
     pub fn add(&mut self, query: &'a Query) {
-        self.0.entry(&query.ecosystem).or_default().entry(&query.name).or_default().insert(&query.version);
+        let by_name = self.0.entry(&query.ecosystem).or_default();
+        for filed_under in query.second_name.iter().chain([&query.name]) {
+            by_name.entry(filed_under).or_default().entry(&query.name).or_default().insert(&query.version);
+        }
     }
 }
 
@@ -104,11 +110,12 @@ impl Excerpt {
                 }
                 let coverage = self.coverage.entry(ecosystem.clone()).or_default();
                 coverage.last_published = coverage.last_published.max(published.or(changed));
-                let name = ecosystem.normal_name(&affected.package.name);
-                let Some(versions) = packages.get(name.as_str()) else { continue };
-                coverage.named.insert(name.clone());
-                let package = AffectedPackage { name, ecosystem: ecosystem.to_string() };
-                advisory.affected.push(narrowed(&affected, package, versions));
+                let filed_under = ecosystem.normal_name(&affected.package.name);
+                for (&name, versions) in packages.get(filed_under.as_str()).into_iter().flatten() {
+                    coverage.named.insert(name.to_owned());
+                    let package = AffectedPackage { name: name.to_owned(), ecosystem: ecosystem.to_string() };
+                    advisory.affected.push(narrowed(&affected, package, versions));
+                }
             }
         }
         if advisory.affected.is_empty() {

@@ -27,6 +27,8 @@ pub struct Query {
     pub name: String,
     /// Empty if it is not known.
     pub version: String,
+    /// Its source package, if advisories for it are filed under both that and `name`.
+    pub second_name: Option<String>,
 }
 
 impl fmt::Display for Ecosystem {
@@ -116,7 +118,7 @@ pub fn query_for(package: &Package, distro: Option<&str>) -> Option<Query> {
         _ => version.to_owned(),
     };
     let ecosystem = Ecosystem { database, release: None };
-    Some(Query { name: ecosystem.normal_name(&name), ecosystem, version })
+    Some(Query { name: ecosystem.normal_name(&name), ecosystem, version, second_name: None })
 }
 
 /// `None` for the words that stand in for a version, such as `UNKNOWN` and `(devel)`.
@@ -148,10 +150,15 @@ fn distro_query(purl: &PackageUrl<'_>, version: &str, image_distro: Option<&str>
     let mut distros = [qualifier("distro"), image_distro, Some(vendor)].into_iter().flatten();
     let ecosystem = distros.find_map(|distro| distro_ecosystem(distro, vendor))?;
     let mut name = purl.name();
+    let mut second_name = None;
     let mut version = version.to_owned();
     match (purl.ty(), qualifier("upstream")) {
         // These two name each binary package.
         ("rpm", _) if ["AlmaLinux", "Red Hat"].contains(&ecosystem.database) => {}
+        // These two name a subpackage, or its source, or both.
+        ("apk", source) if ["Chainguard", "Wolfi"].contains(&ecosystem.database) => {
+            second_name = source.map(str::to_owned);
+        }
         // `openssl-3.0.7-27.el9.src.rpm`
         ("rpm", Some(source)) => name = source.rsplitn(3, '-').nth(2).unwrap_or(name),
         // `openssl`, or `util-linux@2.38.1-5` if the source has another version
@@ -167,7 +174,7 @@ fn distro_query(purl: &PackageUrl<'_>, version: &str, image_distro: Option<&str>
     if let Some(epoch) = qualifier("epoch").filter(|_| !version.is_empty() && !version.contains(':')) {
         version = format!("{epoch}:{version}");
     }
-    Some(Query { ecosystem, name: name.to_owned(), version })
+    Some(Query { ecosystem, name: name.to_owned(), version, second_name })
 }
 
 /// Reads a distro such as `debian-12.5` or `rhel9`. One that is only a number is a release of `vendor`.

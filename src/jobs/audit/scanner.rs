@@ -36,7 +36,7 @@ pub struct Group {
 }
 
 /// A query, as osv-scanner reads and writes it.
-#[derive(PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 struct Named {
     name: String,
     version: String,
@@ -126,14 +126,14 @@ impl Scanner {
         time: Duration,
     ) -> Result<Vec<Vec<Group>>> {
         let asked = queries.iter().map(|query| Named::of(query)).chain([Named::canary(ecosystem)]);
-        let mut answers = self.ask(asked, work, time).map_err(|error| error.context(ecosystem))?;
+        let answers = self.ask(asked, work, time).map_err(|error| error.context(ecosystem))?;
         if answers.get(&Named::canary(ecosystem)).is_none_or(Vec::is_empty) {
             return Err(unusable(format!("it has not used the advisories for {ecosystem}")));
         }
         let mut groups = Vec::new();
         for query in queries {
             let passed_over = || unusable(format!("it has passed over {} {}", query.name, query.version));
-            groups.push(answers.remove(&Named::of(query)).ok_or_else(passed_over)?);
+            groups.push(answers.get(&Named::of(query)).cloned().ok_or_else(passed_over)?);
         }
         Ok(groups)
     }
@@ -144,7 +144,8 @@ impl Scanner {
         work: &Path,
         time: Duration,
     ) -> Result<HashMap<Named, Vec<Group>>> {
-        let listed = Vec::from_iter(asked.map(|named| json!({"package": named})));
+        let distinct = BTreeSet::from_iter(asked);
+        let listed = Vec::from_iter(distinct.iter().map(|named| json!({"package": named})));
         let input = json!({"results": [{"packages": listed}]}).to_string();
         std::fs::write(work.join("packages.json"), input).doing("write", work)?;
         // An empty configuration keeps it from looking for one that ignores advisories.

@@ -67,6 +67,20 @@ fn a_time_in_the_future_does_not_keep_a_database_young() {
 }
 
 #[test]
+fn wolfis_advisories_count_under_a_subpackage_and_under_its_source() {
+    let site = Audited::new("Wolfi");
+    let names = [("OWN", "libtls3"), ("SIBLING", "tls-doc"), ("SOURCE", "tls")];
+    site.upstream
+        .put_advisories("Wolfi", &names.map(|(id, name)| advisory(id, "Wolfi", name, &["3-r1"], None)));
+    let purl = "pkg:apk/wolfi/libtls3@3-r1?distro=wolfi-20230201&upstream=tls";
+    site.download_program("tool", &[package("libtls3", "3-r1", purl)]);
+    assert_eq!(
+        lines(&site.audit(), "vulnerabilities", &["id", "package"]),
+        ["OWN libtls3", "SOURCE libtls3"]
+    );
+}
+
+#[test]
 fn a_damaged_database_is_an_error() {
     let site = Audited::new("Go");
     site.upstream.put_advisories("Go", &[of_days_ago(1), json!({"id": "GO-2", "affected": "all"})]);

@@ -8,7 +8,7 @@ use super::{Image, Run, Sandbox, elf, gzip, tar};
 const SCRIPT: &str = r#"#!/bin/sh
 echo "$*" >> "${0%/bin/*}/syft.log"
 cd "${2#*:}" || exit 2
-if find . -type f -exec gzip -dcf {} + | grep -aq SYFT-FAILS; then echo "could not read it" >&2; exit 1; fi
+if find . -type f -exec gzip -dcf {} + | grep -a SYFT-FAILS >/dev/null; then echo "could not read it" >&2; exit 1; fi
 printf '{"descriptor":{"version":"0.0.1"},"distro":{},"artifacts":['
 find . -type f | sort | while read -r file; do
   case $2 in dir:*) path=${file#.} ;; *) path=/packages ;; esac
