@@ -248,7 +248,10 @@ pub fn patches(bytes: &[u8]) {
     let blob = [&BASE[..if mode & 4 == 0 { 10 } else { 0 }], rest].concat();
     let (Ok(known), mut made) = (patch::Known::read(base().0, base().1, form), Vec::new()) else { return };
     let way = (form, patch::Effort::Quick);
-    assert!(patch::make((Cursor::new(&blob[..]), blob.len() as u64), &[&known], way, 1, &mut made).is_ok());
+    assert!(
+        patch::make((Cursor::new(&blob[..]), blob.len() as u64), &[&known], way, 1, &mut made, &|_| {})
+            .is_ok()
+    );
     assert!(apply(&made, blob.len()).is_some_and(|again| again == blob), "a blob did not come back");
     // One changed byte of a real patch reaches further than bytes made up from nothing.
     let at = usize::from(*at) * made.len() / 256;

@@ -147,15 +147,17 @@ impl Cut {
 }
 
 /// Writes the patch. The `bases` must have been read in the same `form`. Returns the positions of the bases
-/// that the patch uses, in the order in which it numbers them.
+/// that the patch uses, in the order in which it numbers them. `progress` is told how many bytes of the blob
+/// each finished segment stands for.
 pub fn make<R: Read + Seek + Send>(
     blob: (R, u64),
     bases: &[&Known<R>],
     way: (Form, Effort),
     threads: usize,
     out: &mut impl Write,
+    progress: &(dyn Fn(u64) + Sync),
 ) -> Result<Vec<usize>, Failure> {
-    in_segments(SEGMENT, blob, bases, way, threads, out)
+    in_segments(SEGMENT, blob, bases, way, threads, out, progress)
 }
 
 /// [`make`], with segments of about `length` bytes.
@@ -166,6 +168,7 @@ pub(super) fn in_segments<R: Read + Seek + Send>(
     (form, effort): (Form, Effort),
     threads: usize,
     out: &mut impl Write,
+    progress: &(dyn Fn(u64) + Sync),
 ) -> Result<Vec<usize>, Failure> {
     out.write_all(MAGIC)?;
     out.write_all(&[form as u8])?;
@@ -184,7 +187,7 @@ pub(super) fn in_segments<R: Read + Seek + Send>(
                 used.extend((!used.contains(base)).then_some(*base));
                 *base = used.iter().take_while(|other| *other != base).count();
             }
-
+            progress(segment.size);
             Ok::<_, Failure>(out.write_all(&segment.to_bytes())?)
         },
     )?;

@@ -25,8 +25,15 @@ fn patched<'a>(new: &[u8], bases: &[&'a [u8]], form: Form, segment: usize) -> (V
         bases.iter().map(|base| Known::read(Cursor::new(*base), base.len() as u64, form).unwrap()),
     );
     let mut patch = Vec::new();
-    let used =
-        make::in_segments(segment, open(new), &Vec::from_iter(&known), (form, Effort::Quick), 2, &mut patch);
+    let used = make::in_segments(
+        segment,
+        open(new),
+        &Vec::from_iter(&known),
+        (form, Effort::Quick),
+        2,
+        &mut patch,
+        &|_| {},
+    );
     let used = Vec::from_iter(used.unwrap().into_iter().map(|at| bases[at]));
     assert!(rebuild(&patch, &used, new.len(), 2).unwrap() == new, "{form:?}");
     (patch, used)

@@ -153,7 +153,8 @@ impl PatchMaker<'_> {
         let open = |digest: &Digest| self.store.open_blob(digest).map_err(io::Error::other);
 
         let mut file = tempfile::tempfile_in(self.folder)?;
-        let used = patch::make((open(&blob.digest)?, blob.size), &known, way, self.threads, &mut file)?;
+        let used =
+            patch::make((open(&blob.digest)?, blob.size), &known, way, self.threads, &mut file, &|_| {})?;
         let size = file.stream_position()?;
         let bases = Vec::from_iter(used.into_iter().map(|at| bases[at]));
         if size >= limit {
