@@ -11,8 +11,7 @@ use zstd::zstd_safe::{CCtx, CParameter};
 
 use super::anchors::{self, Anchors};
 use super::base::Base;
-use super::choices::{Choices, SEARCHES};
-use super::coder::Coder;
+use super::choices::Unpacked;
 use super::deflate::WINDOW;
 use super::form::{Form, Match};
 use super::segment::{Segment, put_step};
@@ -23,8 +22,6 @@ use crate::util::sync::{self, Shared};
 /// About how much of a form one segment has, and how much of the bases it may rest on.
 const SEGMENT: usize = 16 << 20;
 const PREFIX: u64 = 32 << 20;
-/// How much of a segment each search is tried on.
-const SAMPLE: usize = 512 << 10;
 
 /// How much processor time is spent on making a patch small.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -114,16 +111,6 @@ impl Cut {
         Ok(cut)
     }
 
-    /// Codes which matches the compressor chose in the blocks that start before `end`, as predicted by the
-    /// search at position `search` in [`SEARCHES`].
-    fn choices(&self, search: usize, end: usize) -> Result<Vec<u8>, Failure> {
-        let mut choices = Choices::new(Coder::writing(), &self.text, SEARCHES[search]);
-        let mut matches = &self.matches[..];
-        let mut blocks = self.blocks.iter().take_while(|block| block.start < end);
-        blocks.try_for_each(|block| choices.block(block.clone(), &mut matches, |_, _| {}))?;
-        Ok(choices.coder.finish())
-    }
-
     fn segment<R: Read + Seek>(&self, bases: &[&Known<R>], effort: Effort) -> Result<Segment, Failure> {
         let anchors = Vec::from_iter(bases.iter().map(|known| &known.anchors));
         let ranges =
@@ -134,14 +121,8 @@ impl Cut {
         let form = effort.pack(&self.text, &prefix)?;
         let mut segment =
             Segment { size: self.size, ranges, history: self.history, steps, form, ..Segment::default() };
-        // Which compressor made the blob is not known. Try each search on a sample, and use the cheapest.
-        if let Some(first) = self.blocks.first() {
-            let cost = |search: &usize| {
-                self.choices(*search, first.start + SAMPLE).map_or(usize::MAX, |bytes| bytes.len())
-            };
-            segment.search = (0..SEARCHES.len()).min_by_key(cost).unwrap_or(0);
-            segment.choices = self.choices(segment.search, usize::MAX)?;
-        }
+        let unpacked = Unpacked { text: &self.text, blocks: &self.blocks, matches: &self.matches };
+        (segment.search, segment.choices) = unpacked.write_choices()?;
         Ok(segment)
     }
 }

@@ -28,6 +28,7 @@ use base::Base;
 use bits::Malformed;
 use segment::Segment;
 
+pub use choices::is_followed;
 pub use form::Form;
 pub use make::{Effort, Known, make};
 pub use walk::is_gzip;

@@ -1,36 +1,22 @@
-//! Records in few bits which matches a compressor chose, given the unpacked bytes.
-//!
-//! A deflate stream is a series of tokens. A token is a literal byte, or a match, which repeats `length`
-//! bytes from `distance` bytes back. The same bytes can be written with many different tokens, and the blob
-//! gets its digest back only with the original ones.
-//!
-//! Each token is coded as a choice among the matches that a search like the compressor's finds. A poor guess
-//! at that search costs bits, and never exactness. All of this is part of the format.
+//! Codes each token as a choice among the matches that a search like the compressor's finds, ranked by their
+//! length. This suits any compressor fairly well, since the coder learns its habits.
 
 use std::ops::Range;
 
-use super::bits::Malformed;
-use super::coder::{Coder, Probability};
-use super::deflate::{MAX_MATCH, MIN_MATCH, WINDOW};
-use super::form::Match;
+use super::token::common_length;
+use crate::patch::bits::Malformed;
+use crate::patch::coder::{Coder, Probability};
+use crate::patch::deflate::{MAX_MATCH, MIN_MATCH, WINDOW};
+use crate::patch::form::Match;
 
 /// A model of how the original compressor looked for matches.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Search {
+pub enum Finder {
     /// Tries up to `depth` earlier places whose first `bytes` bytes have the same hash.
     Chain { bytes: usize, depth: usize },
     /// Tries one place, from a table of only those places where a search began. Go's level 1 works like this.
     Table,
 }
-
-/// The searches that a patch may use. It names one by its position here.
-pub const SEARCHES: [Search; 5] = [
-    Search::Table,
-    Search::Chain { bytes: 4, depth: 128 },
-    Search::Chain { bytes: 3, depth: 128 },
-    Search::Chain { bytes: 4, depth: 1024 },
-    Search::Chain { bytes: 3, depth: 1024 },
-];
 
 /// A match that the search did not predict is looked for among this many earlier places.
 const NEAREST: usize = 255;
@@ -45,10 +31,10 @@ struct Prediction {
 }
 
 /// Writes or reads the matches of one segment.
-pub struct Choices<'a> {
+pub struct RankedChoices<'a> {
     pub coder: Coder<'a>,
     text: &'a [u8],
-    search: Search,
+    search: Finder,
     /// For each hash, the latest place that has it, plus one. Zero means none.
     latest: Vec<u32>,
     /// For each place in the window, the previous place with the same hash, plus one.
@@ -64,8 +50,8 @@ pub struct Choices<'a> {
     lengths: Vec<Probability>,
 }
 
-impl<'a> Choices<'a> {
-    pub fn new(coder: Coder<'a>, text: &'a [u8], search: Search) -> Self {
+impl<'a> RankedChoices<'a> {
+    pub fn new(coder: Coder<'a>, text: &'a [u8], search: Finder) -> Self {
         let [is_literal, is_taken, ranks, distances, lengths] =
             [1 << 13, 1 << 10, NEAREST + 1, WINDOW, 256].map(|count| vec![Probability::EVEN; count]);
         let latest = vec![0; 1 << 17];
@@ -101,7 +87,7 @@ impl<'a> Choices<'a> {
         // The length of the match that the last token passed up, and whether `next` is of this place.
         let mut passed = 0;
         let mut is_known = false;
-        // For `Search::Table`: the next place to search, and 32 times the step to the place after it. Go's
+        // For `Finder::Table`: the next place to search, and 32 times the step to the place after it. Go's
         // level 1 takes ever longer steps while it finds no match, and does not search in a block's last 15
         // bytes.
         let mut look_at = at;
@@ -109,7 +95,7 @@ impl<'a> Choices<'a> {
         while at < block.end {
             if is_known {
                 std::mem::swap(&mut found, &mut next);
-            } else if self.search != Search::Table {
+            } else if self.search != Finder::Table {
                 self.walk_chain(at, block.end, &mut found);
             } else if at == look_at && at + 15 < block.end {
                 found = Vec::from_iter(self.swap_in_table(at, block.end));
@@ -119,7 +105,7 @@ impl<'a> Choices<'a> {
             }
             // A compressor may pass a match up for a longer one that starts a byte later, so search there
             // too.
-            is_known = self.search != Search::Table && !found.is_empty();
+            is_known = self.search != Finder::Table && !found.is_empty();
             match is_known {
                 true => self.walk_chain(at + 1, block.end, &mut next),
                 false => next.clear(),
@@ -134,7 +120,7 @@ impl<'a> Choices<'a> {
             };
             actual.split_off_first();
             (at, passed, is_known) = (at + length, 0, false);
-            if self.search == Search::Table && at + 15 < block.end {
+            if self.search == Finder::Table && at + 15 < block.end {
                 self.swap_in_table(at - 1, block.end);
                 (look_at, stride) = (at, 31);
             }
@@ -197,14 +183,14 @@ impl<'a> Choices<'a> {
     ) -> Result<(usize, usize), Malformed> {
         let at = rest.start;
         let alike = match self.search {
-            Search::Chain { bytes, .. } => {
+            Finder::Chain { bytes, .. } => {
                 let places = self
                     .chain(at)
                     .take(NEAREST)
                     .filter(|from| self.common(*from, at, rest.end.min(at + bytes)) == bytes);
                 Vec::from_iter(places.map(|from| at - from))
             }
-            Search::Table => Vec::new(),
+            Finder::Table => Vec::new(),
         };
         let rank = self
             .coder
@@ -228,23 +214,18 @@ impl<'a> Choices<'a> {
 
     /// How many bytes are equal at `from` and at `at`, without passing `end`.
     fn common(&self, from: usize, at: usize, end: usize) -> usize {
-        let earlier = &self.text[from..];
-        let own = &self.text[at..end.min(at + MAX_MATCH)];
-        let words =
-            own.as_chunks::<8>().0.iter().zip(earlier.as_chunks::<8>().0).take_while(|(a, b)| a == b).count()
-                * 8;
-        words + own[words..].iter().zip(&earlier[words..]).take_while(|(a, b)| a == b).count()
+        common_length(self.text, from, at, end)
     }
 
     /// The hash of the bytes at `at`: zlib's hash for three bytes, and Go's for four.
     fn hash(&self, at: usize) -> Option<usize> {
         let bytes = *self.text.get(at..)?.first_chunk::<4>()?;
         Some(match self.search {
-            Search::Chain { bytes: 3, .. } => {
+            Finder::Chain { bytes: 3, .. } => {
                 (u32::from(bytes[0]) << 10 ^ u32::from(bytes[1]) << 5 ^ u32::from(bytes[2])) & 0x7fff
             }
-            Search::Chain { .. } => u32::from_be_bytes(bytes).wrapping_mul(0x1e35_a7bd) >> 15,
-            Search::Table => u32::from_le_bytes(bytes).wrapping_mul(0x1e35_a7bd) >> 18,
+            Finder::Chain { .. } => u32::from_be_bytes(bytes).wrapping_mul(0x1e35_a7bd) >> 15,
+            Finder::Table => u32::from_le_bytes(bytes).wrapping_mul(0x1e35_a7bd) >> 18,
         } as usize)
     }
 
@@ -259,7 +240,7 @@ impl<'a> Choices<'a> {
     /// Searches as zlib does, and fills `found` with the matches at `at`, each longer than the one before.
     fn walk_chain(&mut self, at: usize, end: usize, found: &mut Vec<Prediction>) {
         found.clear();
-        let Search::Chain { bytes, depth } = self.search else { return };
+        let Finder::Chain { bytes, depth } = self.search else { return };
         for place in self.hashed..=at {
             let before = self
                 .hash(place)
