@@ -54,8 +54,8 @@ pub struct Args {
     #[arg(long, value_name = "X")]
     since: Vec<PathBuf>,
 
-    /// Send new blobs as patches against those of --since; `best` takes far longer, for a smaller bundle
-    #[arg(long, value_name = "EFFORT", requires = "since", num_args = 0..=1, require_equals = true, default_missing_value = "quick")]
+    /// Send new blobs as patches against each other and those of --since; `best` takes far longer, for a smaller bundle
+    #[arg(long, value_name = "EFFORT", num_args = 0..=1, require_equals = true, default_missing_value = "quick")]
     patch: Option<Patch>,
 
     /// Only what the lists need now, and tell the far side that this is all

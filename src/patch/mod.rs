@@ -15,6 +15,7 @@ mod deflate;
 mod form;
 mod make;
 mod segment;
+mod sketch;
 #[cfg(test)]
 mod tests;
 mod walk;
@@ -31,6 +32,7 @@ use segment::Segment;
 pub use choices::is_followed;
 pub use form::Form;
 pub use make::{Effort, Known, make};
+pub use sketch::{Sketch, Uncovered};
 pub use walk::is_gzip;
 
 const MAGIC: &[u8] = b"stowage-patch-1\n";

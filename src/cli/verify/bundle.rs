@@ -74,6 +74,8 @@ fn verdict_text(verdict: &Verdict) -> String {
     }
     if !summary.base.is_empty() {
         lines.push("`stowage import --dry-run` checks the base and the patches against a store.".into());
+    } else if !summary.patches.is_empty() {
+        lines.push("`stowage import --dry-run` checks what the patches give.".into());
     }
     lines.join("\n")
 }

@@ -1,7 +1,7 @@
-//! For `export --patch`: chooses the bases against which each new blob is patched.
+//! For `export --patch`: lists the new blobs, and the bases that their names suggest.
 //!
-//! A base is a blob that the far side (the store that will import the bundle) has already. Bases are taken
-//! from other versions in the same family, such as other tags of one image.
+//! A base is a blob against which another is patched. Those here are blobs that the far side (the store that will
+//! import the bundle) has of other versions in the same family, such as other tags of one image. `similar` adds more.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -12,7 +12,7 @@ use crate::patch::MAX_BASES;
 use crate::store::{Artifact, Store};
 
 /// A patch for a smaller blob saves less than its entries in the bundle cost.
-const MIN_SIZE: u64 = 4 << 10;
+pub const MIN_SIZE: u64 = 4 << 10;
 /// How many earlier versions are looked at.
 const VERSIONS: usize = 3;
 /// In a large family, a name is compared with only this many builds on each side of it in sort order.
@@ -22,6 +22,12 @@ const NEIGHBOURS: usize = 50;
 pub struct Candidate {
     pub blob: Descriptor,
     pub bases: Vec<Descriptor>,
+    /// Those of `bases` that may serve a patch in the token form. `similar` sets this.
+    pub token_bases: Vec<Descriptor>,
+    /// How much of the blob its earlier versions lack. `similar` sets this.
+    pub changed_thousandths: usize,
+    /// A number that the blobs of one family share.
+    pub family: usize,
 }
 
 /// For each platform of an artifact: its architecture, its manifest, and its leaf blobs (all but manifests).
@@ -40,15 +46,10 @@ fn builds(store: &Store, artifact: &Artifact) -> Vec<(Option<Arch>, Digest, Vec<
     }
 }
 
-/// Lists the blobs of `new` that the far side lacks, with their possible bases, grouped by family.
+/// Lists the blobs of `new` that the far side lacks, with their possible bases.
 ///
 /// `held` is every artifact of this store, and `far` is every blob of the far side.
-pub fn choose(
-    store: &Store,
-    new: &[Artifact],
-    held: &[Artifact],
-    far: &HashSet<Digest>,
-) -> Vec<Vec<Candidate>> {
+pub fn choose(store: &Store, new: &[Artifact], held: &[Artifact], far: &HashSet<Digest>) -> Vec<Candidate> {
     // For each family: its new artifacts, and all of its artifacts in this store.
     let mut families = BTreeMap::<_, (Vec<&Artifact>, Vec<&Artifact>)>::new();
     for artifact in new.iter() {
@@ -60,7 +61,7 @@ pub fn choose(
         }
     }
     let mut seen = HashSet::new();
-    let of_family = |(new, all): (Vec<&Artifact>, Vec<&Artifact>)| {
+    let of_family = |(family, (new, all)): (usize, (Vec<&Artifact>, Vec<&Artifact>))| {
         let is_base =
             |blob: &Descriptor| far.contains(&blob.digest) && blob.size >= MIN_SIZE / 2 && store.has(blob);
         let mut earlier = Vec::new();
@@ -80,16 +81,18 @@ pub fn choose(
                 let lacking = blobs.iter().filter(|blob| {
                     blob.size >= MIN_SIZE && !far.contains(&blob.digest) && seen.insert(blob.digest)
                 });
-                candidates.extend(
-                    lacking
-                        .map(|blob| Candidate { blob: blob.bare(), bases: bases(blob, &blobs, &versions) }),
-                );
+                candidates.extend(lacking.map(|blob| Candidate {
+                    blob: blob.bare(),
+                    bases: bases(blob, &blobs, &versions),
+                    token_bases: Vec::new(),
+                    changed_thousandths: 1000,
+                    family,
+                }));
             }
         }
-        candidates.retain(|candidate| !candidate.bases.is_empty());
         candidates
     };
-    families.into_values().map(of_family).filter(|candidates| !candidates.is_empty()).collect()
+    families.into_values().enumerate().flat_map(of_family).collect()
 }
 
 /// One build of an artifact, with those of its blobs that the far side has.

@@ -15,7 +15,7 @@ use super::header::{self, Header};
 use super::layout::{Layout, LayoutEntry, WriteError};
 use super::output::Output;
 use super::patcher::{self, Patches};
-use super::{SigningKey, bases, by_kind, check, parts};
+use super::{SigningKey, bases, by_kind, check, parts, similar};
 use crate::compat::containerd::{self, NodeArchive};
 use crate::compat::docker_save::DOCKER_SAVE_LISTING;
 use crate::jobs::report::lacking::{self, SiteGaps};
@@ -144,12 +144,12 @@ pub fn export(store: &Store, options: &Options, reporter: &dyn Reporter) -> Resu
     let mut patches = BTreeMap::new();
     let mut spooled = HashMap::new();
     if let Some(effort) = options.patch {
-        let mut families = bases::choose(store, &new_index.artifacts, &store.index()?.artifacts, &far);
-        for family in families.iter_mut() {
-            family.retain(|candidate| blobs.contains_key(&candidate.blob.digest));
-        }
+        let held = store.index()?.artifacts;
+        let mut candidates = bases::choose(store, &new_index.artifacts, &held, &far);
+        candidates.retain(|candidate| blobs.contains_key(&candidate.blob.digest));
+        let candidates = similar::add_bases(store, candidates, &new_index.artifacts, &held, &far, reporter);
         let Patches { file, made, places } =
-            patcher::make(store, &families, effort, &scratch(options), reporter)?;
+            patcher::make(store, &candidates, effort, &scratch(options), reporter)?;
         let file = Rc::new(file);
         // Each patch takes the place of the blob that it rebuilds.
         blobs.retain(|digest, _| !made.contains_key(digest));
@@ -234,9 +234,13 @@ fn node_archive(
     if !containerd::is_meant(&options.kinds) {
         return Ok(None);
     }
-    // k3s would take images without their layers, so a delta names none.
+    // k3s would take images without their layers, so a delta or a bundle of patches names none.
     if !options.since.is_empty() {
         reporter.warn("only `stowage import` takes a delta; for containerd, k3s or RKE2, leave out --since");
+        return Ok(Some(NodeArchive::default()));
+    }
+    if options.patch.is_some() {
+        reporter.warn("only `stowage import` takes patches; for containerd, k3s or RKE2, leave out --patch");
         return Ok(Some(NodeArchive::default()));
     }
     containerd::check_name(&options.output)?;

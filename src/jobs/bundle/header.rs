@@ -10,6 +10,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::admission::Signature;
+use super::rounds;
 use crate::compat::docker_save::DOCKER_SAVE_LISTING;
 use crate::model::digest::Digest;
 use crate::model::reference::is_tag;
@@ -35,8 +36,9 @@ pub const CLAIM: &str = "io.stowage.need";
 
 /// The newest bundle format that this stowage reads.
 const FORMAT_VERSION: u32 = 4;
-/// The format of a bundle that holds patches.
-const WITH_PATCHES: u32 = 3;
+/// The format of a bundle that holds patches of version 2, the only ones that are written. Format 3 has those
+/// of version 1.
+const WITH_PATCHES: u32 = 4;
 /// The format of a bundle that holds SBOMs.
 const WITH_SBOMS: u32 = 4;
 /// The most that these files may add up to.
@@ -66,7 +68,7 @@ pub struct Patched {
     pub size: u64,
     /// The digest of the patch, which is one of the bundle's blobs.
     pub patch: Digest,
-    /// Blobs of the far side, with their sizes, in the order in which the patch numbers them.
+    /// Blobs of the far side or of this bundle, with their sizes, in the order in which the patch numbers them.
     pub bases: Vec<(Digest, u64)>,
 }
 
@@ -207,6 +209,7 @@ impl HeaderFiles {
             let index = self.get(INDEX).map(|bytes| parse(INDEX, bytes)).transpose()?;
             return Ok(Contents { header: None, index: index.unwrap_or_default(), claim: None });
         };
+        rounds::of(&header.patches)?;
         let checked = |name: &str, digest: Digest| match self.get(name) {
             Some(bytes) if Digest::of(bytes) == digest => Ok(bytes),
             Some(_) => Err(corrupt(&format!("{name}, or its digest in {HEADER},"))),

@@ -2,9 +2,9 @@
 //! `docs/transfer.md` has the format.
 //!
 //! `export` writes one: `site_bases` and `far_side` read `--since`,
-//! `layout` plans the tar, `bases` and `patcher` make patches, and `output` writes the
+//! `layout` plans the tar, `bases` and `similar` choose bases, `patcher` makes patches, and `output` writes the
 //! files. `import` reads one: `input` finds the sources, `unpack` stages the blobs, `rebuild` applies
-//! patches, `check` validates the index, `admission` checks the signature against the keys that `trust` keeps,
+//! patches in `rounds`, `check` validates the index, `admission` checks the signature against the keys that `trust` keeps,
 //! `older` finds the names that would go back, and `settle` commits. `inspect` lists and verifies a bundle
 //! with no store, and reads its tar through `strict`.
 //!
@@ -33,8 +33,10 @@ mod parts;
 mod patcher;
 pub mod peek;
 mod rebuild;
+mod rounds;
 mod settle;
 mod sign;
+mod similar;
 pub mod site_bases;
 mod spool;
 mod store_copy;

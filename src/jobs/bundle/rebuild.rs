@@ -1,17 +1,18 @@
 //! The step of an import that rebuilds blobs from the bundle's patches.
 //!
-//! A patch is a blob's difference from older blobs, its *bases*, which this store must have already. Rebuilt
-//! blobs go into staging, where an import keeps its blobs aside until all have proved good.
+//! A patch is a blob's difference from other blobs, its *bases*, which this store has or the bundle brings.
+//! Rebuilt blobs go into staging, where an import keeps its blobs aside until all have proved good.
 
 use std::collections::{BTreeMap, HashMap};
 
 use super::check::{self, BadBlobs, GET_THE_BASE};
 use super::header::{Contents, Patched};
+use super::rounds;
 use crate::model::digest::Digest;
 use crate::patch;
 use crate::store::{BlobReader, Staging};
 use crate::util::error::{Error, Result};
-use crate::util::progress::Reporter;
+use crate::util::progress::{Meter, Reporter};
 use crate::util::sync;
 
 /// The patched blobs that the import still lacks.
@@ -27,12 +28,24 @@ fn open(staging: &Staging, digest: &Digest) -> Result<BlobReader> {
         .open_blob(digest)
 }
 
-/// Fails if a base of a wanted patch is missing or has the wrong size. With `hash`, also checks each base's
-/// digest.
-pub fn check_bases(staging: &Staging, contents: &Contents, hash: bool) -> Result<()> {
-    let wanted = wanted(staging, contents);
+/// Fails if this store lacks a base that the bundle does not bring. The bundle's layers need not be read yet.
+pub fn check_bases_early(staging: &Staging, contents: &Contents) -> Result<()> {
+    let Some(header) = &contents.header else { return Ok(()) };
+    let is_coming = |(digest, size): &(Digest, u64)| header.brings(digest, *size);
+    check_bases(staging, contents, &wanted(staging, contents), is_coming, false)
+}
+
+/// Fails if a base of a `wanted` patch is missing or has the wrong size, unless it is still to come. With
+/// `hash`, also checks each base's digest.
+fn check_bases(
+    staging: &Staging,
+    contents: &Contents,
+    wanted: &[(&Digest, &Patched)],
+    is_coming: impl Fn(&(Digest, u64)) -> bool,
+    hash: bool,
+) -> Result<()> {
     let bases = Vec::from_iter(BTreeMap::from_iter(
-        wanted.iter().flat_map(|(_, patched)| patched.bases.iter().copied()),
+        wanted.iter().flat_map(|(_, patched)| &patched.bases).copied().filter(|base| !is_coming(base)),
     ));
     let troubles = sync::map(&bases, sync::cores(), |(digest, size)| match open(staging, digest) {
         Err(_) => Some((*digest, "missing")),
@@ -65,6 +78,7 @@ pub fn check_bases(staging: &Staging, contents: &Contents, hash: bool) -> Result
 
 /// Applies the patches that the index needs, and stages each rebuilt blob whose digest is right.
 pub fn rebuild(staging: &mut Staging, contents: &Contents, reporter: &dyn Reporter) -> Result<()> {
+    let Some(header) = &contents.header else { return Ok(()) };
     if wanted(staging, contents).is_empty() {
         return Ok(());
     }
@@ -76,57 +90,79 @@ pub fn rebuild(staging: &mut Staging, contents: &Contents, reporter: &dyn Report
     wanted.retain(|(digest, patched)| {
         needed.get(digest) == Some(&patched.size) && !staging.resume(digest, patched.size)
     });
-    check_bases(staging, contents, true)?;
+    let coming: HashMap<Digest, &Patched> =
+        wanted.iter().map(|(digest, patched)| (**digest, *patched)).collect();
+    let is_coming =
+        |(digest, size): &(Digest, u64)| coming.get(digest).is_some_and(|patched| patched.size == *size);
+    check_bases(staging, contents, &wanted, is_coming, true)?;
     staging.reserve(wanted.iter().map(|(digest, patched)| (**digest, patched.size)))?;
     let meter = reporter.transfer(
         "rebuilding",
         Some(wanted.iter().map(|(_, patched)| patched.size).fold(0, u64::saturating_add)),
     );
+    for round in rounds::of(&header.patches)? {
+        let round = Vec::from_iter(round.iter().filter_map(|digest| Some((digest, *coming.get(digest)?))));
+        let faults = rebuild_round(staging, &round, &*meter)?;
+        if !faults.is_empty() {
+            let error = check::touched("it has a bad patch", &faults, &contents.index, |blob| {
+                staging.manifest(&blob.digest)
+            });
+            return Err(error.hint("copy it again, or export it without --patch; the store is unchanged"));
+        }
+    }
+    Ok(())
+}
+
+/// Applies patches whose bases are all there. Returns what is wrong with the bad ones.
+fn rebuild_round(
+    staging: &mut Staging,
+    round: &[(&Digest, &Patched)],
+    meter: &dyn Meter,
+) -> Result<BadBlobs> {
     let shared = &*staging;
-    // Each result is `None` for a good blob, or else says what is wrong with the patch.
     let results = patch::each(
-        &wanted,
+        round,
         |(_, patched)| patched.size,
-        |(digest, patched), threads| {
-            let bytes = open(shared, &patched.patch)?;
-            // One base past the limit is enough for `patch::apply` to refuse the patch.
-            let bases = patched.bases.iter().take(patch::MAX_BASES + 1);
-            let bases =
-                bases.map(|(base, size)| Ok((open(shared, base)?, *size))).collect::<Result<Vec<_>>>()?;
-            let blob = shared.start(digest)?;
-            let write = |bytes: &[u8]| {
-                meter.advance(bytes.len() as u64);
-                blob.write_at(blob.length(), &[bytes]).map_err(std::io::Error::other)
-            };
-            Ok(match patch::apply(bytes, bases, patched.size, threads, write) {
-                // A failure to read or write is not the patch's fault, and stops the import. An error from
-                // `write` above comes back out of the `io::Error` that wraps it.
-                Err(patch::Failure::Io(cause)) => {
-                    return Err(cause.downcast().unwrap_or_else(|cause| {
-                        Error::failed(format!("cannot read a base of {digest}: {cause}"))
-                    }));
-                }
-                Err(failure) => Some(failure.to_string()),
-                // `park` keeps the blob only if it has the right digest.
-                Ok(()) => (!shared.park(blob, digest)?).then(|| "it gives other bytes".to_owned()),
-            })
-        },
+        |(digest, patched), threads| rebuild_blob(shared, digest, patched, threads, meter),
     );
     let mut faults = BadBlobs::new();
     let mut failed = Ok(());
     // Accept the good blobs even if another failed.
-    for ((digest, patched), result) in wanted.iter().zip(results) {
+    for ((digest, patched), result) in round.iter().zip(results) {
         match result {
             Ok(None) => staging.accept(**digest, patched.size),
             Ok(Some(why)) => drop(faults.insert(**digest, format!("the patch of blob {digest}: {why}"))),
             Err(error) => failed = Err(error),
         }
     }
-    failed?;
-    if faults.is_empty() {
-        return Ok(());
+    failed.map(|()| faults)
+}
+
+/// Applies one patch. Returns `None` for a good blob, or else what is wrong with the patch.
+fn rebuild_blob(
+    staging: &Staging,
+    digest: &Digest,
+    patched: &Patched,
+    threads: usize,
+    meter: &dyn Meter,
+) -> Result<Option<String>> {
+    let bytes = open(staging, &patched.patch)?;
+    // One base past the limit is enough for `patch::apply` to refuse the patch.
+    let bases = patched.bases.iter().take(patch::MAX_BASES + 1);
+    let bases = bases.map(|(base, size)| Ok((open(staging, base)?, *size))).collect::<Result<Vec<_>>>()?;
+    let blob = staging.start(digest)?;
+    let write = |bytes: &[u8]| {
+        meter.advance(bytes.len() as u64);
+        blob.write_at(blob.length(), &[bytes]).map_err(std::io::Error::other)
+    };
+    match patch::apply(bytes, bases, patched.size, threads, write) {
+        // A failure to read or write is not the patch's fault, and stops the import. An error from `write`
+        // above comes back out of the `io::Error` that wraps it.
+        Err(patch::Failure::Io(cause)) => Err(cause
+            .downcast()
+            .unwrap_or_else(|cause| Error::failed(format!("cannot read a base of {digest}: {cause}")))),
+        Err(failure) => Ok(Some(failure.to_string())),
+        // `park` keeps the blob only if it has the right digest.
+        Ok(()) => Ok((!staging.park(blob, digest)?).then(|| "it gives other bytes".to_owned())),
     }
-    let error =
-        check::touched("it has a bad patch", &faults, &contents.index, |blob| staging.manifest(&blob.digest));
-    Err(error.hint("copy it again, or export it without --patch; the store is unchanged"))
 }

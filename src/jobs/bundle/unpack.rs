@@ -26,13 +26,19 @@ pub fn blob_name(entry: &str) -> Option<Digest> {
     Digest::from_hex(hex).ok().filter(|_| in_blobs)
 }
 
-/// The large layers among a bundle's `blobs`. Neither an import nor the checks of a need look inside them.
+/// The large layers among a bundle's `blobs` that are no patch's base. Neither an import nor the checks of a need
+/// look inside them.
 fn layers_never_read(contents: &Contents, blobs: &[Blob]) -> HashSet<Digest> {
     let blobs = blobs.iter().map(|blob| &blob.descriptor);
     let layers = blobs.filter(|blob| blob.size > MAX_SIZE && is_file_system(blob));
     let mut layers = HashSet::from_iter(layers.map(|layer| layer.digest));
     for payload in contents.index.artifacts.iter().filter_map(|artifact| artifact.payload.as_ref()) {
         layers.remove(&payload.digest);
+    }
+    for patched in contents.header.iter().flat_map(|header| header.patches.values()) {
+        for (base, _) in &patched.bases {
+            layers.remove(base);
+        }
     }
     layers
 }
@@ -166,7 +172,7 @@ impl Unpacking<'_, '_> {
         {
             let is_last = self.importer.is_at_last_source;
             let staging = self.importer.staging()?;
-            rebuild::check_bases(staging, contents, false)?;
+            rebuild::check_bases_early(staging, contents)?;
             let blobs = check::whole(staging, contents, true)?;
             // Any blob of an earlier source may be the base of a later one's patch.
             if is_last {

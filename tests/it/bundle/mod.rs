@@ -18,4 +18,5 @@ mod registry;
 mod report;
 mod rollback;
 mod round_trip;
+mod siblings;
 mod trust;

@@ -43,12 +43,12 @@ fn update() -> Update {
     Update { site, layers }
 }
 
-fn header(site: &Site, bundle: &str) -> Value {
+pub fn header(site: &Site, bundle: &str) -> Value {
     let found = entries(&bytes(site, bundle)).into_iter().find(|(name, _)| name == "stowage-bundle.json");
     serde_json::from_slice(&found.unwrap().1).unwrap()
 }
 
-fn is_whole(site: &Site, store: &str) {
+pub fn is_whole(site: &Site, store: &str) {
     for command in ["verify", "preflight"].iter() {
         site.run(&format!("{command} --store {store}")).ok();
     }
@@ -78,7 +78,7 @@ fn patches_give_the_same_store_as_whole_blobs_and_what_saves_little_goes_whole()
         let header = header(&site, "patch.tar");
         assert_eq!(
             (&header["bundle"], &header["patches"][&layers[1]]["bases"][0][0]),
-            (&3.into(), &layers[0].clone().into())
+            (&4.into(), &layers[0].clone().into())
         );
         // The base may come in the same run, and a second run needs none.
         site.run(&format!("import first.tar patch.tar --store far{at}")).ok();
@@ -87,7 +87,6 @@ fn patches_give_the_same_store_as_whole_blobs_and_what_saves_little_goes_whole()
     }
     assert_eq!(site.run("diff patch.tar whole.tar --json").json()["changed"], Value::Array(Vec::new()));
     assert_eq!(site.run("export --dry-run --since patch.tar --patch --json").ok().json()["blobs"], 0);
-    site.run("export -o x.tar --patch").exits(2).says("--since");
 }
 
 #[test]
@@ -125,7 +124,8 @@ fn a_base_that_is_corrupt_or_gone_on_this_side_is_not_used() {
     site.run("import p.tar --store far").ok();
     site.run("gc --unlisted --yes").ok();
     site.run("export -o q.tar --since first.tar --patch").ok();
-    assert_eq!(header(&site, "q.tar")["bundle"], 1);
+    let patches = header(&site, "q.tar")["patches"].clone();
+    assert!(patches.as_object().unwrap().values().all(|patched| patched["bases"] == serde_json::json!([])));
 }
 
 #[test]
