@@ -18,7 +18,7 @@ use crate::util::sync;
 /// The most bases that content adds for one blob. One that has none by name may get one more.
 const MAX_ADDED: usize = 2;
 /// A base must bring this many thousandths of a blob that its other bases do not have.
-const MIN_GAIN: usize = 15;
+const MIN_GAIN: usize = 5;
 /// The longest chain of siblings. An import rebuilds the blobs of a chain one after another.
 const MAX_CHAIN: usize = 8;
 /// Of the blobs that have one hash, only this many at each end of the order count. This keeps the time from
