@@ -7,12 +7,13 @@ pub const MIN_MATCH: usize = 3;
 pub const MAX_MATCH: usize = 258;
 
 /// The symbol that ends a block. Those below it are literal bytes, and those above it start a match.
-const END: usize = 256;
-const MAX_BITS: usize = 15;
+pub const END: usize = 256;
+/// The longest Huffman code.
+pub const MAX_BITS: usize = 15;
 /// Codes up to this long are read with one lookup.
 const TABLE_BITS: usize = 11;
 /// The order in which a header gives the lengths of the code that its other lengths are written in.
-const LENGTH_ORDER: [usize; 19] = [16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15];
+pub const LENGTH_ORDER: [usize; 19] = [16, 17, 18, 0, 8, 7, 9, 6, 10, 5, 11, 4, 12, 3, 13, 2, 14, 1, 15];
 
 /// Receives the tokens of a block: literal bytes, and matches that repeat earlier bytes.
 pub trait Sink {
@@ -31,8 +32,8 @@ pub enum Header {
 
 /// The length of each symbol's code.
 pub struct Lengths {
-    literals: Vec<u8>,
-    distances: Vec<u8>,
+    pub literals: Vec<u8>,
+    pub distances: Vec<u8>,
 }
 
 impl Header {
@@ -152,8 +153,22 @@ fn symbol_of(value: usize, step: usize) -> (usize, u64, u32) {
     (((extra as usize) << step) + (value >> extra), (value & ((1 << extra) - 1)) as u64, extra)
 }
 
+/// The symbol of a match's length, and its extra bits with their number.
+#[inline]
+pub fn length_symbol(length: usize) -> (usize, u64, u32) {
+    let (symbol, extra, count) =
+        if length == MAX_MATCH { (28, 0, 0) } else { symbol_of(length - MIN_MATCH, 2) };
+    (257 + symbol, extra, count)
+}
+
+/// The symbol of a match's distance, and its extra bits with their number.
+#[inline]
+pub fn distance_symbol(distance: usize) -> (usize, u64, u32) {
+    symbol_of(distance - 1, 1)
+}
+
 /// Gives each symbol's canonical code, in the order of the stream's bits. A set may be incomplete, as Go writes some.
-fn each_code(lengths: &[u8], mut take: impl FnMut(usize, u16, u8)) -> Result<(), Malformed> {
+pub fn each_code(lengths: &[u8], mut take: impl FnMut(usize, u16, u8)) -> Result<(), Malformed> {
     let mut counts = [0u32; MAX_BITS + 1];
     let mut next = [0u32; MAX_BITS + 1];
     for length in lengths.iter() {
@@ -243,10 +258,9 @@ impl Encoder {
     /// Writes a match. The length and the distance must be within deflate's limits.
     #[inline]
     pub fn repeat(&mut self, out: &mut BitWriter, length: usize, distance: usize) {
-        let (symbol, extra, count) =
-            if length == MAX_MATCH { (28, 0, 0) } else { symbol_of(length - MIN_MATCH, 2) };
-        self.put(out, self.literals[257 + symbol], extra, count);
-        let (symbol, extra, count) = symbol_of(distance - 1, 1);
+        let (symbol, extra, count) = length_symbol(length);
+        self.put(out, self.literals[symbol], extra, count);
+        let (symbol, extra, count) = distance_symbol(distance);
         self.put(out, self.distances[symbol], extra, count);
     }
 

@@ -11,7 +11,7 @@ use zstd::zstd_safe::{CCtx, CParameter};
 
 use super::anchors::{self, Anchors};
 use super::base::Base;
-use super::choices::Unpacked;
+use super::choices::{Unpacked, drop_go_header};
 use super::deflate::WINDOW;
 use super::form::{Form, Match};
 use super::segment::{Segment, put_step};
@@ -97,7 +97,10 @@ impl Cut {
         while !walk.is_done()
             && (cut.text.len() - cut.history).max(cut.steps.len()).max(cut.size as usize) < length
         {
-            let step = walk.step(&mut cut.text, Some(&mut cut.matches))?;
+            let mut step = walk.step(&mut cut.text, Some(&mut cut.matches))?;
+            if form == Form::Plain {
+                drop_go_header(&mut step, &cut.text, &cut.matches);
+            }
             put_step(&mut cut.steps, &step);
             cut.blocks.extend(
                 (step.is_coded && form == Form::Plain)

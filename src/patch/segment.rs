@@ -123,8 +123,10 @@ impl Segment {
             budget.spend_step(0)?;
             // The step's bits were a deflate block's header, whose Huffman codes now write the block. A token
             // form has the tokens itself. A plain form has only the bytes, and `choices` says which tokens
-            // they were.
-            if is_coded {
+            // they were. Without bits, the header is the one that Go's compressor gives those tokens.
+            if is_coded && count == 0 {
+                choices.as_mut().ok_or(Malformed)?.rebuild_go_block(&text, at..end, &mut out)?;
+            } else if is_coded {
                 let (Header::Coded(lengths), _) = Header::read(&mut BitReader { bytes: bits, at: 0 })? else {
                     return Err(Failure::Malformed);
                 };

@@ -11,6 +11,7 @@
 mod followed;
 mod go_default;
 mod go_fastest;
+mod go_header;
 mod ranked;
 #[cfg(test)]
 mod tests;
@@ -19,7 +20,7 @@ mod token;
 use std::io::{Read, Seek};
 use std::ops::Range;
 
-use super::bits::Malformed;
+use super::bits::{BitWriter, Malformed};
 use super::coder::Coder;
 use super::form::{Form, Match};
 use super::walk::Walk;
@@ -28,6 +29,8 @@ use go_default::GoDefault;
 use go_fastest::GoFastest;
 use ranked::{Finder, RankedChoices};
 use token::Token;
+
+pub use go_header::drop_go_header;
 
 /// A model of how the original compressor looked for matches.
 #[derive(Clone, Copy, PartialEq)]
@@ -86,6 +89,27 @@ impl<'a> Choices<'a> {
             Self::GoDefault(choices) => choices.block(block, actual, take),
             Self::GoFastest(choices) => choices.block(block, actual, take),
         }
+    }
+
+    /// Reads the tokens of a block of `text` whose header the patch leaves out, and writes that whole block.
+    pub fn rebuild_go_block(
+        &mut self,
+        text: &[u8],
+        block: Range<usize>,
+        out: &mut BitWriter,
+    ) -> Result<(), Malformed> {
+        let mut matches = Vec::new();
+        self.block(block.clone(), &mut &[][..], |at, token| {
+            if let Some((length, distance)) = token
+                && matches.len() <= go_header::MAX_MATCHES
+            {
+                matches.push(Match { at: at as u32, length: length as u16, distance: distance as u16 });
+            }
+        })?;
+        if matches.len() > go_header::MAX_MATCHES {
+            return Err(Malformed);
+        }
+        go_header::write_block(text, block, &matches, out)
     }
 
     fn finish(self) -> Vec<u8> {
