@@ -28,7 +28,7 @@ use followed::FollowedChoices;
 use go_default::GoDefault;
 use go_fastest::GoFastest;
 use ranked::{Finder, RankedChoices};
-use token::Token;
+use token::{Token, as_match};
 
 pub use go_header::drop_go_header;
 
@@ -100,10 +100,8 @@ impl<'a> Choices<'a> {
     ) -> Result<(), Malformed> {
         let mut matches = Vec::new();
         self.block(block.clone(), &mut &[][..], |at, token| {
-            if let Some((length, distance)) = token
-                && matches.len() <= go_header::MAX_MATCHES
-            {
-                matches.push(Match { at: at as u32, length: length as u16, distance: distance as u16 });
+            if matches.len() <= go_header::MAX_MATCHES {
+                matches.extend(as_match(at, token));
             }
         })?;
         if matches.len() > go_header::MAX_MATCHES {

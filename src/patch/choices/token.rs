@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use crate::patch::deflate::MAX_MATCH;
+use crate::patch::form::Match;
 
 /// A match's length and distance, or `None` for a literal.
 pub type Token = Option<(usize, usize)>;
@@ -32,6 +33,12 @@ pub trait Predictor {
 #[inline]
 pub fn length_of(token: Token) -> usize {
     token.map_or(1, |(length, _)| length)
+}
+
+/// The token at `at` as a match, unless it is a literal.
+#[inline]
+pub fn as_match(at: usize, token: Token) -> Option<Match> {
+    token.map(|(length, distance)| Match { at: at as u32, length: length as u16, distance: distance as u16 })
 }
 
 /// The `N` bytes at `at`, or zeros if the text ends before them.
