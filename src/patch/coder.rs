@@ -7,11 +7,7 @@ pub struct Probability(u16);
 
 impl Probability {
     pub const EVEN: Self = Self(1 << 15);
-
-    /// The end of the part of `low..=high` that stands for a set bit.
-    fn split(self, low: u32, high: u32) -> u32 {
-        low + ((u64::from(high - low) * u64::from(self.0)) >> 16) as u32
-    }
+    pub const RARE: Self = Self(1 << 8);
 
     /// Moves a 64th of the way towards the bit that was seen.
     fn learn(&mut self, bit: bool) {
@@ -52,15 +48,24 @@ impl<'a> Coder<'a> {
 
     /// When writing, writes `bit` and returns it. When reading, ignores `bit` and returns the next bit of the
     /// input.
+    #[inline]
     pub fn bit(&mut self, probability: &mut Probability, bit: bool) -> bool {
-        let middle = probability.split(self.low, self.high);
+        let bit = self.bit_with(probability.0, bit);
+        probability.learn(bit);
+        bit
+    }
+
+    /// Like [`Coder::bit`], with a probability in 65,536ths that the caller has worked out.
+    #[inline]
+    pub fn bit_with(&mut self, probability: u16, bit: bool) -> bool {
+        // The end of the part of `low..=high` that stands for a set bit.
+        let middle = self.low + ((u64::from(self.high - self.low) * u64::from(probability)) >> 16) as u32;
         let bit = self.input.map_or(bit, |(value, _)| value <= middle);
         if bit {
             self.high = middle;
         } else {
             self.low = middle + 1;
         }
-        probability.learn(bit);
         // Once both ends have the same top byte, that byte is settled, and is shifted out.
         while (self.low ^ self.high) >> 24 == 0 {
             self.shift();

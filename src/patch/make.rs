@@ -1,7 +1,7 @@
 //! Writes a blob as a patch against older blobs, its bases.
 //!
 //! The blob is turned into its form, which is the blob with its gzip coding undone (see `form`), and that is
-//! cut into segments. Each segment is compressed with the most similar parts of the bases as zstd's prefix,
+//! cut into segments. Each segment is coded against the most similar parts of the bases, its prefix,
 //! so what the bases already have costs almost nothing.
 
 use std::io::{self, Read, Seek, Write};
@@ -14,14 +14,15 @@ use super::base::Base;
 use super::choices::{Unpacked, drop_go_header};
 use super::deflate::WINDOW;
 use super::form::{Form, Match};
-use super::segment::{Segment, put_step};
+use super::segment::{Coding, Segment, put_step};
 use super::walk::Walk;
-use super::{Budget, Failure, MAGIC, prefix};
+use super::{Budget, Failure, MAGIC, near, prefix};
 use crate::util::sync::{self, Shared};
 
-/// About how much of a form one segment has, and how much of the bases it may rest on.
+/// About how much of a form one segment has.
 const SEGMENT: usize = 16 << 20;
-const PREFIX: u64 = 32 << 20;
+/// In a text below this size, near matches have little to learn from, so zstd is tried too.
+const SMALL: usize = 1 << 20;
 
 /// How much processor time is spent on making a patch small.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +32,14 @@ pub enum Effort {
 }
 
 impl Effort {
+    /// How much of the bases one segment may rest on.
+    fn prefix_size(self) -> u64 {
+        match self {
+            Self::Quick => 32 << 20,
+            Self::Best => 56 << 20,
+        }
+    }
+
     /// Compresses `bytes` so that they may refer to anything in `prefix`, which a reader must have too.
     fn pack(self, bytes: &[u8], prefix: &[u8]) -> io::Result<Vec<u8>> {
         let parameters = [
@@ -114,16 +123,51 @@ impl Cut {
         Ok(cut)
     }
 
-    fn segment<R: Read + Seek>(&self, bases: &[&Known<R>], effort: Effort) -> Result<Segment, Failure> {
+    /// Codes the text in the way that suits it.
+    fn code(
+        &self,
+        prefix: Vec<u8>,
+        ranges: &[(usize, Range<u64>)],
+        form: Form,
+        effort: Effort,
+    ) -> io::Result<(Coding, Vec<u8>)> {
+        // Tokens have no addresses that could be predicted.
+        if form == Form::Tokens {
+            return Ok((Coding::Zstd, effort.pack(&self.text, &prefix)?));
+        }
+        let exact = (self.text.len() < SMALL).then(|| effort.pack(&self.text, &prefix)).transpose()?;
+        let near = near::pack(&self.text, prefix, ranges, effort == Effort::Best)?;
+        Ok(match exact {
+            Some(exact) if exact.len() <= near.len() => (Coding::Zstd, exact),
+            _ => (Coding::NearMatches, near),
+        })
+    }
+
+    fn segment<R: Read + Seek>(
+        &self,
+        bases: &[&Known<R>],
+        form: Form,
+        effort: Effort,
+    ) -> Result<Segment, Failure> {
         let anchors = Vec::from_iter(bases.iter().map(|known| &known.anchors));
-        let ranges =
-            anchors::choose(&anchors, &self.text, PREFIX.min(4 * self.text.len() as u64 + (2 << 20)));
+        let ranges = anchors::choose(
+            &anchors,
+            &self.text,
+            effort.prefix_size().min(4 * self.text.len() as u64 + (2 << 20)),
+        );
         let prefix =
             prefix(&Vec::from_iter(bases.iter().map(|known| &known.base)), &ranges, &Budget::unlimited())?;
         let steps = zstd::bulk::compress(&self.steps, 9)?;
-        let form = effort.pack(&self.text, &prefix)?;
-        let mut segment =
-            Segment { size: self.size, ranges, history: self.history, steps, form, ..Segment::default() };
+        let (coding, form) = self.code(prefix, &ranges, form, effort)?;
+        let mut segment = Segment {
+            size: self.size,
+            ranges,
+            history: self.history,
+            coding,
+            steps,
+            form,
+            ..Segment::default()
+        };
         let unpacked = Unpacked { text: &self.text, blocks: &self.blocks, matches: &self.matches };
         (segment.search, segment.choices) = unpacked.write_choices()?;
         Ok(segment)
@@ -164,7 +208,7 @@ pub(super) fn in_segments<R: Read + Seek + Send>(
     sync::in_order(
         cuts,
         threads,
-        |cut| cut?.segment(bases, effort),
+        |cut| cut?.segment(bases, form, effort),
         |mut segment: Segment| {
             // The patch names only the bases that it uses, numbered in the order of their first use.
             for (base, _) in &mut segment.ranges {

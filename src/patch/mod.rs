@@ -3,8 +3,8 @@
 //!
 //! A gzip stream is not patched as it is, since one changed byte changes all bits after it. Its *form* is
 //! patched instead: either the tokens of its blocks, or the bytes that they unpack to. The form is cut into
-//! segments, so that memory does not grow with a blob. Each segment is a zstd frame that refers to ranges of
-//! the bases' forms.
+//! segments, so that memory does not grow with a blob. Each segment refers to ranges of the bases' forms,
+//! as a zstd frame or as near matches (see `near`).
 
 mod anchors;
 mod base;
@@ -14,6 +14,7 @@ mod coder;
 mod deflate;
 mod form;
 mod make;
+mod near;
 mod segment;
 mod sketch;
 #[cfg(test)]
@@ -27,7 +28,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use crate::util::sync::{self, Shared};
 use base::Base;
 use bits::Malformed;
-use segment::Segment;
+use segment::{Segment, Version};
 
 pub use choices::is_followed;
 pub use form::Form;
@@ -35,7 +36,8 @@ pub use make::{Effort, Known, make};
 pub use sketch::{Sketch, Uncovered};
 pub use walk::is_gzip;
 
-const MAGIC: &[u8] = b"stowage-patch-1\n";
+const MAGIC: &[u8] = b"stowage-patch-2\n";
+const FIRST_MAGIC: &[u8] = b"stowage-patch-1\n";
 pub const MAX_BASES: usize = 8;
 /// The most threads that work on patches. Each holds one segment in memory.
 const MAX_THREADS: usize = 4;
@@ -100,7 +102,7 @@ pub fn each<T: Sync, R: Send>(
     results.into_iter().map(|(_, result)| result).collect()
 }
 
-/// Joins the given ranges of the bases' forms into the prefix of one segment's zstd frame.
+/// Joins the given ranges of the bases' forms into one segment's prefix.
 fn prefix<R: Read + Seek>(
     bases: &[&Shared<Base<R>>],
     ranges: &[(usize, Range<u64>)],
@@ -125,9 +127,16 @@ pub fn apply<R: Read + Seek + Send>(
 ) -> Result<(), Failure> {
     let mut patch = io::BufReader::new(patch);
     let mut start = [0; MAGIC.len() + 1];
-    let form = match patch.read_exact(&mut start).ok().and(start.strip_prefix(MAGIC)) {
-        Some([0]) if bases.len() <= MAX_BASES => Form::Tokens,
-        Some([1]) if bases.len() <= MAX_BASES => Form::Plain,
+    patch.read_exact(&mut start).map_err(|_| Malformed)?;
+    let [magic @ .., form] = start;
+    let version = match &magic[..] {
+        MAGIC => Version::Second,
+        FIRST_MAGIC => Version::First,
+        _ => return Err(Failure::Malformed),
+    };
+    let form = match form {
+        0 if bases.len() <= MAX_BASES => Form::Tokens,
+        1 if bases.len() <= MAX_BASES => Form::Plain,
         _ => return Err(Failure::Malformed),
     };
     let bases =
@@ -136,7 +145,7 @@ pub fn apply<R: Read + Seek + Send>(
     let budget = Budget::for_size(size);
     let mut left = size;
     let segments = std::iter::from_fn(|| {
-        let segment = (left > 0).then(|| Segment::read(&mut patch, bases.len(), left))?;
+        let segment = (left > 0).then(|| Segment::read(&mut patch, version, bases.len(), left))?;
         left = segment.as_ref().map_or(0, |segment| left - segment.size);
         Some(segment)
     });
@@ -144,7 +153,7 @@ pub fn apply<R: Read + Seek + Send>(
         let segment = segment?;
         // Each segment has tables of about this size to set up.
         budget.spend(1 << 20)?;
-        segment.rebuild(form, &prefix(&bases, &segment.ranges, &budget)?, &budget)
+        segment.rebuild(form, prefix(&bases, &segment.ranges, &budget)?, &budget)
     };
     sync::in_order(segments, threads, rebuild, |bytes: Vec<u8>| Ok(take(&bytes)?))?;
     if patch.read(&mut [0])? == 0 { Ok(()) } else { Err(Failure::Malformed) }

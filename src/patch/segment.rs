@@ -7,12 +7,12 @@ use std::ops::Range;
 use zstd::zstd_safe::DCtx;
 
 use super::bits::{BitReader, BitWriter, Malformed, put_number, take, take_number};
-use super::choices::{Choices, SEARCHES};
+use super::choices::{Choices, RANKED_SEARCHES, SEARCHES};
 use super::coder::Coder;
 use super::deflate::{Header, WINDOW};
 use super::form::{Form, encode_tokens};
 use super::walk::Step;
-use super::{Budget, Failure};
+use super::{Budget, Failure, near};
 
 /// The size limit for a segment's part of the blob, for its form, for its steps and for each of its fields.
 pub const MAX_SIZE: u64 = 40 << 20;
@@ -20,20 +20,36 @@ pub const MAX_SIZE: u64 = 40 << 20;
 pub const MAX_PREFIX: u64 = 64 << 20;
 const MAX_RANGES: u64 = 4096;
 
+/// The versions of the format. Only the last is written.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Version {
+    First,
+    Second,
+}
+
+/// How a segment's text is coded against its prefix. Version 1 has only zstd.
+#[derive(Clone, Copy, Default)]
+pub enum Coding {
+    #[default]
+    Zstd,
+    NearMatches,
+}
+
 /// One segment, as a patch file holds it.
 #[derive(Default)]
 pub struct Segment {
     /// How many bytes of the blob it gives.
     pub size: u64,
     /// The ranges of the bases' forms that the segment refers to, each with its base's position. Joined, they
-    /// are the prefix of the zstd frame.
+    /// are its *prefix*.
     pub ranges: Vec<(usize, Range<u64>)>,
     /// How many bytes at the start of the form belong to the previous segment. They are there only for
     /// matches to refer to.
     pub history: usize,
     /// A position in [`SEARCHES`].
     pub search: usize,
-    /// The steps and the form are zstd frames.
+    pub coding: Coding,
+    /// A zstd frame.
     pub steps: Vec<u8>,
     pub choices: Vec<u8>,
     pub form: Vec<u8>,
@@ -61,7 +77,13 @@ impl Segment {
         let mut out = Vec::new();
         let ranges =
             self.ranges.iter().flat_map(|(base, range)| [*base as u64, range.start, range.end - range.start]);
-        let head = [self.size, self.history as u64, self.search as u64, self.ranges.len() as u64];
+        let head = [
+            self.size,
+            self.history as u64,
+            self.search as u64,
+            self.coding as u64,
+            self.ranges.len() as u64,
+        ];
         for number in head.into_iter().chain(ranges) {
             put_number(&mut out, number);
         }
@@ -73,10 +95,13 @@ impl Segment {
     }
 
     /// Reads one segment. `left` is how many bytes the blob still lacks.
-    pub fn read(input: &mut impl Read, bases: usize, left: u64) -> Result<Self, Malformed> {
+    pub fn read(input: &mut impl Read, version: Version, bases: usize, left: u64) -> Result<Self, Malformed> {
         let size = take_number(input, left.min(MAX_SIZE))?;
         let history = take_number(input, WINDOW as u64)?;
-        let search = take_number(input, SEARCHES.len() as u64 - 1)?;
+        let searches = if version == Version::First { RANKED_SEARCHES } else { SEARCHES.len() };
+        let search = take_number(input, searches as u64 - 1)?;
+        let is_near = version == Version::Second && take_number(input, 1)? == 1;
+        let coding = if is_near { Coding::NearMatches } else { Coding::Zstd };
         let mut ranges = Vec::new();
         let mut room = MAX_PREFIX;
         for _ in 0..take_number(input, MAX_RANGES)? {
@@ -99,13 +124,25 @@ impl Segment {
                 .ok_or(Malformed)?;
         }
         let [steps, choices, form] = fields;
-        Ok(Self { size, ranges, history: history as usize, search: search as usize, steps, choices, form })
+        Ok(Self {
+            size,
+            ranges,
+            history: history as usize,
+            search: search as usize,
+            coding,
+            steps,
+            choices,
+            form,
+        })
     }
 
     /// Returns this segment's bytes of the blob. `prefix` is its `ranges` of the bases, joined.
-    pub fn rebuild(&self, form: Form, prefix: &[u8], budget: &Budget) -> Result<Vec<u8>, Failure> {
+    pub fn rebuild(&self, form: Form, prefix: Vec<u8>, budget: &Budget) -> Result<Vec<u8>, Failure> {
         let steps = unpack(&self.steps, &[])?;
-        let text = unpack(&self.form, prefix)?;
+        let text = match self.coding {
+            Coding::Zstd => unpack(&self.form, &prefix)?,
+            Coding::NearMatches => near::unpack(&self.form, prefix, &self.ranges, MAX_SIZE, budget)?,
+        };
         budget.spend(text.len() + steps.len())?;
         let mut choices = (form == Form::Plain)
             .then(|| Choices::new(Coder::reading(&self.choices), &text, SEARCHES[self.search]));
