@@ -110,6 +110,17 @@ impl Header {
         self.size_of(digest).or_else(|| Some(self.patches.get(digest)?.size)) == Some(size)
     }
 
+    /// The blobs that come as patches, each with the blobs that it is rebuilt from.
+    pub fn bases(&self) -> BTreeMap<Digest, Vec<Digest>> {
+        let bases = |patched: &Patched| Vec::from_iter(patched.bases.iter().map(|(base, _)| *base));
+        self.patches.iter().map(|(digest, patched)| (*digest, bases(patched))).collect()
+    }
+
+    /// The patched blobs in the order in which they can be rebuilt; see [`rounds`].
+    pub fn rounds(&self) -> Result<Vec<Vec<Digest>>> {
+        rounds::of(&self.bases())
+    }
+
     pub fn size_of(&self, digest: &Digest) -> Option<u64> {
         self.manifests.get(digest).or_else(|| self.blobs.get(digest)).copied()
     }
@@ -209,7 +220,8 @@ impl HeaderFiles {
             let index = self.get(INDEX).map(|bytes| parse(INDEX, bytes)).transpose()?;
             return Ok(Contents { header: None, index: index.unwrap_or_default(), claim: None });
         };
-        rounds::of(&header.patches)?;
+        // A circle of bases is refused before any blob is read.
+        header.rounds()?;
         let checked = |name: &str, digest: Digest| match self.get(name) {
             Some(bytes) if Digest::of(bytes) == digest => Ok(bytes),
             Some(_) => Err(corrupt(&format!("{name}, or its digest in {HEADER},"))),

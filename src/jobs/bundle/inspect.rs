@@ -143,7 +143,6 @@ impl OpenBundle {
         let signer = Admission { trust: None, given: keys }.admit(tar.files.signature().as_ref())?;
         let Contents { header, index, claim } = tar.files.open()?;
         let header = header.ok_or_else(|| header::corrupt(header::HEADER))?;
-        let bases = |patched: &header::Patched| patched.bases.iter().map(|(base, _)| *base).collect();
         let name_of = |entry: &Descriptor| {
             entry.annotations.get(REF_NAME).cloned().unwrap_or_else(|| entry.digest.to_string())
         };
@@ -158,7 +157,7 @@ impl OpenBundle {
             blobs: header.carried().count(),
             size: header.carried().map(|(_, size)| *size).fold(0, u64::saturating_add),
             base: BTreeMap::new(),
-            patches: header.patches.iter().map(|(digest, patched)| (*digest, bases(patched))).collect(),
+            patches: header.bases(),
             other_entries: index.foreign.iter().map(name_of).collect(),
         };
         if tar.archive.input.size().is_some_and(|has| has < summary.size) {

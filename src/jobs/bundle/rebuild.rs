@@ -7,7 +7,6 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::check::{self, BadBlobs, GET_THE_BASE};
 use super::header::{Contents, Patched};
-use super::rounds;
 use crate::model::digest::Digest;
 use crate::patch;
 use crate::store::{BlobReader, Staging};
@@ -100,7 +99,7 @@ pub fn rebuild(staging: &mut Staging, contents: &Contents, reporter: &dyn Report
         "rebuilding",
         Some(wanted.iter().map(|(_, patched)| patched.size).fold(0, u64::saturating_add)),
     );
-    for round in rounds::of(&header.patches)? {
+    for round in header.rounds()? {
         let round = Vec::from_iter(round.iter().filter_map(|digest| Some((digest, *coming.get(digest)?))));
         let faults = rebuild_round(staging, &round, &*meter)?;
         if !faults.is_empty() {

@@ -5,18 +5,18 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::header::Patched;
 use crate::model::digest::Digest;
 use crate::util::error::{Error, Result};
 use crate::util::wording::some_of;
 
-/// The patched blobs, round by round. Fails if some rest on each other in a circle.
-pub fn of(patches: &BTreeMap<Digest, Patched>) -> Result<Vec<Vec<Digest>>> {
+/// The patched blobs, round by round. `patches` gives the bases of each. Fails if some rest on each other in a
+/// circle.
+pub fn of(patches: &BTreeMap<Digest, Vec<Digest>>) -> Result<Vec<Vec<Digest>>> {
     // For each patched blob: how many of its bases are still to be rebuilt, and which blobs rest on it.
     let mut awaited = BTreeMap::<Digest, usize>::new();
     let mut users = HashMap::<Digest, Vec<Digest>>::new();
-    for (digest, patched) in patches {
-        for (base, _) in patched.bases.iter().filter(|(base, _)| patches.contains_key(base)) {
+    for (digest, bases) in patches {
+        for base in bases.iter().filter(|base| patches.contains_key(*base)) {
             *awaited.entry(*digest).or_default() += 1;
             users.entry(*base).or_default().push(*digest);
         }

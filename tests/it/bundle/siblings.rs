@@ -65,7 +65,7 @@ fn a_first_bundle_sends_what_its_blobs_share_once() {
 #[test]
 fn a_dry_run_from_a_pipe_keeps_a_large_layer_that_is_a_base() {
     let site = empty_site();
-    let layer = noise(1, 5 << 20);
+    let layer = program(&Vec::from_iter(0..110));
     download(&site, &[("server:v1", &layer)], &[("/client", &layer[..1 << 20])]);
     assert_eq!(site.run("export -o p.tar --patch --json").ok().json()["patched"], 1);
     site.pipe("import --dry-run - --store far", bytes(&site, "p.tar")).ok();
