@@ -16,7 +16,7 @@ const RECENT: usize = 10;
 const GUESSES: usize = Moves::LEVELS + 2 + RECENT;
 
 /// After this many unchanged bytes, one context decides whether the next has changed, which is several times as quick.
-const QUIET: u32 = 6;
+const QUIET: u32 = 4;
 
 /// A field of the old bytes, at its new place.
 struct OldField {
@@ -97,6 +97,7 @@ pub struct Corrections<'a> {
     /// For each sort of field, the latest changes of a value.
     recent: [[u32; RECENT]; 6],
     is_field: Mixer<3>,
+    is_guessed: Mixer<3>,
     is_guess: Mixer<3>,
     misses: Mixer<3>,
     is_changed: Mixer<3>,
@@ -124,7 +125,8 @@ impl<'a> Corrections<'a> {
             moves: Moves::new(bits - 4),
             recent: [[0; RECENT]; 6],
             is_field: Mixer::new(16, 255),
-            is_guess: Mixer::new(17, 255),
+            is_guessed: Mixer::new(16, 255),
+            is_guess: Mixer::new(16, 255),
             misses: Mixer::new(bits.min(18), 255),
             is_changed: Mixer::new(16, 255),
             ends_quiet: vec![Probability::RARE; 1 << 17],
@@ -229,9 +231,14 @@ impl<'a> Corrections<'a> {
         Guesses { values, sureness: sureness.into() }
     }
 
-    /// Asks of each distinct guess whether it is right, and returns the number of the one that is.
+    /// Asks whether any guess is right, and then of each distinct one. Returns the number of the right one.
     #[inline]
     fn right_guess(&mut self, old: &OldField, guesses: &Guesses, own: u32) -> Option<usize> {
+        let contexts = asking(old.sort as u32, [guesses.sureness, self.choices & 0x7fff, old.shape]);
+        let set = old.sort as usize * 2 + usize::from(guesses.values[0] == UNKNOWN);
+        if !self.is_guessed.bit(&mut self.coder, contexts, set, guesses.values.contains(&own)) {
+            return None;
+        }
         // A bit for each guess that has been asked about.
         let mut asked = 0;
         for (number, &value) in guesses.values.iter().enumerate() {

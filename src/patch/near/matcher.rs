@@ -102,7 +102,7 @@ struct Diligence {
     good_enough: usize,
 }
 
-const QUICK: Diligence = Diligence { short_stride: 7, long_stride: 11, depth: 2, good_enough: 54 };
+const QUICK: Diligence = Diligence { short_stride: 11, long_stride: 19, depth: 2, good_enough: 48 };
 const THOROUGH: Diligence = Diligence { short_stride: 3, long_stride: 5, depth: 32, good_enough: 62 };
 
 /// The copies for the text, which is `source` from `start` on.
