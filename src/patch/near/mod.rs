@@ -78,7 +78,6 @@ pub fn unpack(
     let listed = take_part(&mut bytes)?;
     let corrected = take_part(&mut bytes)?;
     let literals = take_part(&mut bytes)?;
-    budget.spend(length)?;
 
     let start = prefix.len();
     let text = start..start + length;
