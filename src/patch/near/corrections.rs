@@ -5,7 +5,7 @@
 
 use super::copies::{NearCopy, bring_to_front};
 use super::field::{self, Sort, word_at, word_before};
-use super::mixer::{Mixer, asking, join};
+use super::mixer::{Mixer, asking};
 use super::moves::Moves;
 use super::places::{BasePlace, Places};
 use crate::patch::coder::{Coder, Probability};
