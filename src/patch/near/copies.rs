@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::mixer::{Mixer, asking, join};
-use crate::patch::bits::Malformed;
 use crate::patch::coder::Coder;
+use crate::patch::{Budget, Failure};
 
 /// The least distance. A field has four bytes, which must all be there before it is copied.
 pub const MIN_DISTANCE: usize = 4;
@@ -13,6 +13,10 @@ pub const MIN_LENGTH: usize = 6;
 pub const RECENT: usize = 32;
 /// A distance is named by a recent one if it is within this of that.
 const CLOSE: u32 = 1 << 16;
+/// The most copies that a segment may have. A reader holds them all in memory.
+const MAX_COPIES: usize = 1 << 21;
+/// What a copy costs of a [`Budget`].
+const COPY_COST: usize = 64;
 
 /// Bytes of the text that are much like earlier bytes of the source.
 #[derive(Clone, Copy, Default)]
@@ -59,14 +63,18 @@ pub fn write(coder: &mut Coder<'_>, copies: &[NearCopy], text: Range<usize>) {
 }
 
 /// Reads the copies, which are in order and within the text.
-pub fn read(coder: &mut Coder<'_>, text: Range<usize>) -> Result<Vec<NearCopy>, Malformed> {
+pub fn read(coder: &mut Coder<'_>, text: Range<usize>, budget: &Budget) -> Result<Vec<NearCopy>, Failure> {
     let mut model = CopyModel::new(text.start);
-    let count = model.numbers.number(coder, [0; 3], 0);
+    let count = model.numbers.number(coder, [0; 3], 0) as usize;
+    if count > MAX_COPIES {
+        return Err(Failure::Malformed);
+    }
+    budget.spend(count * COPY_COST)?;
     let mut copies = Vec::new();
     for _ in 0..count {
         let copy = model.code(coder, &NearCopy::default());
         if copy.end() > text.end || !(MIN_DISTANCE..=copy.at).contains(&copy.distance) {
-            return Err(Malformed);
+            return Err(Failure::Malformed);
         }
         copies.push(copy);
     }

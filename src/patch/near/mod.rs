@@ -27,9 +27,8 @@ use copies::NearCopy;
 use corrections::Corrections;
 use places::Places;
 
-/// What a byte with corrections and a copy cost of a [`Budget`], beside the bytes of the text.
+/// What a byte with corrections costs of a [`Budget`], beside the bytes of the text.
 const CORRECTED_COST: usize = 4;
-const COPY_COST: usize = 64;
 
 /// Codes `text` against `prefix`, which is the `ranges` of the bases. With `is_thorough`, that takes several times as long.
 pub fn pack(
@@ -81,10 +80,9 @@ pub fn unpack(
 
     let start = prefix.len();
     let text = start..start + length;
-    let copies = copies::read(&mut Coder::reading(listed), text.clone())?;
+    let copies = copies::read(&mut Coder::reading(listed), text.clone(), budget)?;
     let inexact = copies.iter().filter(|copy| !copy.is_exact);
-    budget
-        .spend(copies.len() * COPY_COST + inexact.map(|copy| copy.length).sum::<usize>() * CORRECTED_COST)?;
+    budget.spend(inexact.map(|copy| copy.length).sum::<usize>() * CORRECTED_COST)?;
     let gaps = copies::gaps(&copies, text.clone());
     let mut literals = literals::Reader::new(literals, &gaps, budget)?;
     let places = Places::new(ranges, &copies, start + alignment);
