@@ -23,6 +23,9 @@ use crate::util::sync::{self, Shared};
 const SEGMENT: usize = 16 << 20;
 /// In a text below this size, near matches have little to learn from, so zstd is tried too.
 const SMALL: usize = 1 << 20;
+/// A reader's [`Budget`] goes by the blob's size. It does not pay for near matches in a larger text that is more
+/// than this many times its part of the blob.
+const MAX_NEAR_GROWTH: u64 = 10;
 
 /// How much processor time is spent on making a patch small.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -131,8 +134,9 @@ impl Cut {
         form: Form,
         effort: Effort,
     ) -> io::Result<(Coding, Vec<u8>)> {
+        let is_too_costly = self.text.len() >= SMALL && self.text.len() as u64 > MAX_NEAR_GROWTH * self.size;
         // Tokens have no addresses that could be predicted.
-        if form == Form::Tokens {
+        if form == Form::Tokens || is_too_costly {
             return Ok((Coding::Zstd, effort.pack(&self.text, &prefix)?));
         }
         let exact = (self.text.len() < SMALL).then(|| effort.pack(&self.text, &prefix)).transpose()?;
