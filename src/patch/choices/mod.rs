@@ -7,6 +7,8 @@
 //! The tokens are coded against a *search*, which is a model of the compressor. Go's compressor is *followed*:
 //! its search predicts nearly every token. For any other, a search ranks the likely matches. A poor guess at
 //! the search costs bits, and never exactness. All searches are part of the format.
+//!
+//! *Go's compressor* is that of Go up to 1.26. Go 1.27 has another one, whose streams get a ranked search.
 
 mod followed;
 mod go_default;
