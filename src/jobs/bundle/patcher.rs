@@ -21,7 +21,7 @@ use crate::util::sync::Shared;
 const LARGE: u64 = 8 << 20;
 /// A base that has been read is kept if one of this many blobs, from the current one on, needs it.
 const LOOK_AHEAD: usize = 4;
-/// The token form may beat a followed blob's plain form only if at most this many thousandths have changed.
+/// Where at most this many thousandths of a blob have changed, the token form does well, and may beat the plain one.
 const LITTLE_CHANGED: usize = 200;
 
 /// All patches of a bundle, one after another in an unnamed temporary file.
@@ -145,11 +145,13 @@ impl PatchMaker<'_> {
         if !patch::is_gzip(blob.clone()) {
             return Ok(vec![plain]);
         }
-        Ok(match (patch::is_followed(blob, candidate.blob.size), effort) {
-            (true, _) if candidate.changed_thousandths > LITTLE_CHANGED => vec![plain],
-            (true, _) => vec![plain, tokens],
-            (false, Effort::Quick) => vec![tokens],
-            (false, Effort::Best) => vec![tokens, plain],
+        let has_changed_much = candidate.changed_thousandths > LITTLE_CHANGED;
+        Ok(match patch::is_followed(blob, candidate.blob.size) {
+            true if has_changed_much => vec![plain],
+            true => vec![plain, tokens],
+            // The choices of any other compressor take long to code.
+            false if has_changed_much || effort == Effort::Best => vec![tokens, plain],
+            false => vec![tokens],
         })
     }
 
