@@ -24,7 +24,11 @@
 //! `lock-3-with-waivers.tar.gz` has lists, their store, and a lock of version 3 with a waiver's causes, a
 //! trusted root, and an examined render with the facts of an operator. A keyless rule holds for its images.
 //!
+//! `site.rs` describes the files that it opens.
+//!
 //! Never write any of them again: a new format gets a new file beside them.
+
+mod site;
 
 use serde_json::Value;
 
