@@ -1,6 +1,8 @@
 //! Entry points for `cargo fuzz`; `cargo test` only compiles them. Each gives its bytes to every
 //! parser of one family. Any result is fine; a panic, a hang or unbounded memory is a finding.
 
+mod patches;
+
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
@@ -17,13 +19,14 @@ use crate::lists;
 use crate::model::digest::{Checksum, Digest};
 use crate::model::platform::{Arch, Platform};
 use crate::model::versions;
-use crate::patch;
 use crate::plan::list::Lists;
 use crate::plan::want::Selection;
 use crate::store::names::Names;
 use crate::store::{Index, Writer};
 use crate::util::progress::Silent;
 use crate::util::text;
+
+pub use patches::patches;
 
 /// Lists in every format, and locks.
 pub fn lists(bytes: &[u8]) {
@@ -224,37 +227,4 @@ pub fn archives(bytes: &[u8]) {
         }
     }
     let _ = programs::archive(&writer, &digest, Arch::Arm64);
-}
-
-/// A patch from outside, and any blob on its way through one.
-pub fn patches(bytes: &[u8]) {
-    use std::io::{Cursor, Write};
-    static BASE: LazyLock<Vec<u8>> = LazyLock::new(|| {
-        let text = Vec::from_iter((0..2000u32).flat_map(|at| (at * at / 50).to_string().into_bytes()));
-        crate::util::compress::gzip(&text).unwrap_or_default()
-    });
-    let base = || (Cursor::new(&BASE[..]), BASE.len() as u64);
-    let apply = |patch: &[u8], size: usize| {
-        let mut out = Vec::new();
-        let applied = patch::apply(patch, vec![base()], size as u64, 1, |bytes| out.write_all(bytes));
-        assert!(out.len() <= size, "a patch gave more than its size");
-        applied.map(|()| out).ok()
-    };
-    let Some(([mode, at, byte], rest)) = bytes.split_first_chunk() else { return };
-    let form = if mode & 1 == 0 { patch::Form::Tokens } else { patch::Form::Plain };
-    if mode & 2 == 0 {
-        return drop(apply(rest, usize::from(*at) << 8 | usize::from(*byte)));
-    }
-    let blob = [&BASE[..if mode & 4 == 0 { 10 } else { 0 }], rest].concat();
-    let (Ok(known), mut made) = (patch::Known::read(base().0, base().1, form), Vec::new()) else { return };
-    let way = (form, patch::Effort::Quick);
-    assert!(
-        patch::make((Cursor::new(&blob[..]), blob.len() as u64), &[&known], way, 1, &mut made, &|_| {})
-            .is_ok()
-    );
-    assert!(apply(&made, blob.len()).is_some_and(|again| again == blob), "a blob did not come back");
-    // One changed byte of a real patch reaches further than bytes made up from nothing.
-    let at = usize::from(*at) * made.len() / 256;
-    made[at] = *byte;
-    apply(&made, blob.len());
 }

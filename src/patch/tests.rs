@@ -1,3 +1,6 @@
+mod linker;
+mod programs;
+
 use std::io::{Cursor, Write};
 
 use proptest::prelude::*;
@@ -21,6 +24,15 @@ fn rebuild(patch: &[u8], bases: &[&[u8]], size: usize, threads: usize) -> Result
 
 /// The patch, and the bases that it rests on, once it has been seen to give `new`.
 fn patched<'a>(new: &[u8], bases: &[&'a [u8]], form: Form, segment: usize) -> (Vec<u8>, Vec<&'a [u8]>) {
+    patched_with(new, bases, (form, Effort::Quick), segment)
+}
+
+fn patched_with<'a>(
+    new: &[u8],
+    bases: &[&'a [u8]],
+    (form, effort): (Form, Effort),
+    segment: usize,
+) -> (Vec<u8>, Vec<&'a [u8]>) {
     let known = Vec::from_iter(
         bases.iter().map(|base| Known::read(Cursor::new(*base), base.len() as u64, form).unwrap()),
     );
@@ -29,7 +41,7 @@ fn patched<'a>(new: &[u8], bases: &[&'a [u8]], form: Form, segment: usize) -> (V
         segment,
         open(new),
         &Vec::from_iter(&known),
-        (form, Effort::Quick),
+        (form, effort),
         2,
         &mut patch,
         &|_| {},
