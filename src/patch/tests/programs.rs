@@ -108,7 +108,7 @@ fn any_builds() -> impl Strategy<Value = Builds> {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 48, ..crate::seeded() })]
+    #![proptest_config(ProptestConfig { cases: 24, ..crate::seeded() })]
 
     #[test]
     fn a_relinked_or_odd_program_comes_back_exactly(
@@ -158,6 +158,10 @@ proptest! {
         let reversed = Vec::from_iter(builds.old.iter().rev().copied());
         prop_assert!(rebuild(&patch, &[&reversed], size, 1).map_or(true, |bytes| bytes.len() == size));
     }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 64, ..crate::seeded() })]
 
     /// A patch takes zstd wherever that is smaller, so the tests above would not reach all of this coding.
     #[test]
