@@ -63,7 +63,7 @@ add_release() {
     fi
   done
   ((${#files[@]} > 0)) || return 0
-  echo "components: {release: {files: [${files[*]}]}}" >release.yml
+  echo "{architectures: [${ARCH:-amd64}], components: {release: {files: [${files[*]}]}}}" >release.yml
   quietly stowage download -r release.yml --lock release.lock --store "$1"
   rm release.lock
 }

@@ -7,12 +7,13 @@ source "$(dirname "$0")/patch-lib.bash" "${pairs[@]}"
 
 for pair in "${pairs[@]}"; do
   if [[ $pair == *-arm64 ]]; then ARCH=arm64; else ARCH=amd64; fi
+  row "$pair" "$(cat "$INPUTS/$pair/about")"
   for effort in quick best; do
     is_chosen "$pair, $effort" || continue
     stock_update "$pair"
     carry_update "--patch=$effort"
     have_arrived "$INPUTS/$pair/new"/*
-    row_carried "$pair $(cat "$INPUTS/$pair/about"), $effort" "$(plain_size --since first)"
+    row_carried "  --patch=$effort" "$(plain_size --since first)"
   done
 done
 conclude
