@@ -202,6 +202,8 @@ impl Importer<'_> {
             copy = Some(state);
             contents.index = index;
         }
+        // This comes first, since another tool's entry may share a blob that comes as a patch.
+        rebuild::rebuild(staging, &contents, reporter)?;
         // The entries of the index that other tools wrote have no records yet, so make those.
         let foreign = std::mem::take(&mut contents.index.foreign);
         let adopted = match saved {
@@ -217,7 +219,6 @@ impl Importer<'_> {
         if contents.index.artifacts.is_empty() {
             reporter.warn(&format!("{} holds nothing", source.name()));
         }
-        rebuild::rebuild(staging, &contents, reporter)?;
         let mut blobs = check::whole(staging, &contents, false)?;
         // A store that is restored from a copy keeps the copy's rollback, and so needs the blobs for that
         // too.

@@ -139,3 +139,23 @@ fn an_archive_of_images_with_patches_names_none_to_containerd() {
     site.run("import p.tar --store far").ok();
     is_whole(&site, "far");
 }
+
+#[test]
+fn an_image_that_another_tool_put_in_the_store_may_share_a_patched_blob() {
+    let (site, programs) = chain();
+    let image = Image::of_layers("amd64", vec![programs[1].clone()]);
+    for blob in image.blobs.iter().map(|blob| blob.to_vec()).chain([image.raw()]) {
+        if !site.blob(&digest(&blob)).exists() {
+            site.write(&format!("store/blobs/sha256/{}", &digest(&blob)[7..]), &blob);
+        }
+    }
+    let mut entry = image.descriptor();
+    entry["annotations"] = json!({"org.opencontainers.image.ref.name": "example.test/other:v1"});
+    let mut index: Value = serde_json::from_slice(&bytes(&site, "store/index.json")).unwrap();
+    index["manifests"].as_array_mut().unwrap().push(entry);
+    site.write("store/index.json", index.to_string());
+    site.run("export -o q.tar --patch").ok();
+    assert_eq!(bases_of(&header(&site, "q.tar"), &programs[1]), [digest(&programs[0])]);
+    site.run("import q.tar --store far").ok().says("example.test/other:v1");
+    site.run("verify --store far").ok();
+}
