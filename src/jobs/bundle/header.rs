@@ -116,6 +116,12 @@ impl Header {
         self.patches.iter().map(|(digest, patched)| (*digest, bases(patched))).collect()
     }
 
+    /// The size of each base that is in the tar as a whole blob.
+    pub fn carried_bases(&self) -> BTreeMap<Digest, u64> {
+        let bases = self.patches.values().flat_map(|patched| &patched.bases);
+        bases.filter_map(|(base, _)| Some((*base, self.size_of(base)?))).collect()
+    }
+
     /// The patched blobs in the order in which they can be rebuilt; see [`rounds`].
     pub fn rounds(&self) -> Result<Vec<Vec<Digest>>> {
         rounds::of(&self.bases())

@@ -30,7 +30,7 @@ use crate::store::changes::Changes;
 use crate::store::dry_run::{BlobOrigin, DryRun};
 use crate::store::staging::{COPY_AGAIN, Settled, Staging};
 use crate::store::trust::Trust;
-use crate::store::{ALSO_PUSHED, Artifact, Blob, Cause, Index, Store, history};
+use crate::store::{ALSO_PUSHED, Artifact, Cause, Index, Store, history};
 use crate::util::error::{Error, Result};
 use crate::util::progress::Reporter;
 
@@ -202,7 +202,13 @@ impl Importer<'_> {
             copy = Some(state);
             contents.index = index;
         }
-        // This comes first, since another tool's entry may share a blob that comes as a patch.
+        // A sibling in an unpacked bundle is checked as the bundle's blob, before any patch rests on it.
+        if let (Some(folder), Some(header)) = (staging.source.clone(), &contents.header)
+            && !header.patches.is_empty()
+        {
+            copy_folder(staging, &folder, &contents, header.carried_bases(), reporter)?;
+        }
+        // Another tool's entry may share a patched blob, so that is rebuilt before the entry is read.
         rebuild::rebuild(staging, &contents, reporter)?;
         // The entries of the index that other tools wrote have no records yet, so make those.
         let foreign = std::mem::take(&mut contents.index.foreign);
@@ -232,7 +238,8 @@ impl Importer<'_> {
             rollback = Some(note);
         }
         if let Some(folder) = staging.source.take() {
-            copy_folder(staging, &folder, &contents, &blobs, reporter)?;
+            let sizes = blobs.iter().map(|blob| (blob.descriptor.digest, blob.descriptor.size));
+            copy_folder(staging, &folder, &contents, sizes, reporter)?;
         }
         let check = |artifact: &Artifact| check::record(&*staging, artifact);
         crate::util::sync::try_map(&contents.index.artifacts, staging.writer.readers(), check)?;
@@ -275,11 +282,11 @@ fn copy_folder(
     staging: &mut Staging,
     folder: &Store,
     contents: &Contents,
-    blobs: &[Blob],
+    blobs: impl IntoIterator<Item = (Digest, u64)>,
     reporter: &dyn Reporter,
 ) -> Result<()> {
-    let blobs = blobs.iter().map(|blob| (blob.descriptor.digest, blob.descriptor.size));
-    let lacking: Vec<(Digest, u64)> = blobs.filter(|(digest, size)| staging.wants(digest, *size)).collect();
+    let lacking: Vec<(Digest, u64)> =
+        blobs.into_iter().filter(|(digest, size)| staging.wants(digest, *size)).collect();
     staging.reserve(lacking.iter().copied())?;
     let total = lacking.iter().map(|(_, size)| size).sum();
     let meter = reporter.transfer(&folder.to_string(), Some(total));

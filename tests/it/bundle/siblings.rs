@@ -159,3 +159,17 @@ fn an_image_that_another_tool_put_in_the_store_may_share_a_patched_blob() {
     site.run("import q.tar --store far").ok().says("example.test/other:v1");
     site.run("verify --store far").ok();
 }
+
+#[test]
+fn an_unpacked_bundle_mends_a_damaged_sibling_and_is_blamed_for_its_own() {
+    let (site, programs) = chain();
+    tar::Archive::new(&bytes(&site, "p.tar")[..]).unpack(site.path("folder")).unwrap();
+    let place = |store: &str, blob: &[u8]| site.path(&format!("{store}/blobs/sha256/{}", &digest(blob)[7..]));
+    site.run("import folder --store far").ok();
+    flip(&place("far", &programs[0]), 5000);
+    std::fs::remove_file(place("far", &programs[1])).unwrap();
+    site.run("import folder --store far").ok();
+    site.run("verify --store far").ok();
+    flip(&place("folder", &programs[0]), 5000);
+    site.run("import folder --store other").exits(1).says("copy it again").never_says("this store lacks");
+}
