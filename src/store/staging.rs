@@ -195,6 +195,19 @@ impl Staging {
         whole
     }
 
+    /// Uploads the waiting blobs to a bucket, if they are a batch. Returns how many more bytes may wait before
+    /// the next call, besides one blob.
+    pub fn make_room(&mut self) -> Result<u64> {
+        if !self.writer.is_remote() {
+            return Ok(u64::MAX);
+        }
+        if self.size > UPLOAD_FROM {
+            self.admit(&Vec::from_iter(self.good.keys().copied()))?;
+            self.discard();
+        }
+        Ok(UPLOAD_FROM.saturating_sub(self.size))
+    }
+
     /// Takes `size` bytes from `read`, and returns their digest. Unexpected ones are not kept.
     pub fn receive(
         &mut self,
@@ -203,10 +216,7 @@ impl Staging {
         origin: BlobOrigin<'_>,
         mut read: impl FnMut(&mut [u8]) -> Result<()>,
     ) -> Result<Digest> {
-        if self.writer.is_remote() && self.size > UPLOAD_FROM {
-            self.admit(&Vec::from_iter(self.good.keys().copied()))?;
-            self.discard();
-        }
+        self.make_room()?;
         if size <= TINY && self.in_memory < MAX_IN_MEMORY {
             let mut bytes = vec![0; size as usize];
             read(&mut bytes)?;

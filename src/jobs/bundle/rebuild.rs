@@ -101,7 +101,14 @@ pub fn rebuild(staging: &mut Staging, contents: &Contents, reporter: &dyn Report
     );
     for round in header.rounds()? {
         let round = Vec::from_iter(round.iter().filter_map(|digest| Some((digest, *coming.get(digest)?))));
-        let faults = rebuild_round(staging, &round, &*meter)?;
+        let mut faults = BadBlobs::new();
+        let mut rest = &round[..];
+        while !rest.is_empty() {
+            let sizes = rest.iter().map(|(_, patched)| patched.size);
+            let (batch, later) = rest.split_at(batch_length(sizes, staging.make_room()?));
+            faults.extend(rebuild_batch(staging, batch, &*meter)?);
+            rest = later;
+        }
         if !faults.is_empty() {
             let error = check::touched("it has a bad patch", &faults, &contents.index, |blob| {
                 staging.manifest(&blob.digest)
@@ -112,22 +119,36 @@ pub fn rebuild(staging: &mut Staging, contents: &Contents, reporter: &dyn Report
     Ok(())
 }
 
+/// How many blobs of these `sizes` are rebuilt together: those that fit in `room` bytes, and one more.
+fn batch_length(sizes: impl Iterator<Item = u64>, room: u64) -> usize {
+    let mut length = 0;
+    let mut total = 0u64;
+    for size in sizes {
+        length += 1;
+        total = total.saturating_add(size);
+        if total > room {
+            break;
+        }
+    }
+    length
+}
+
 /// Applies patches whose bases are all there. Returns what is wrong with the bad ones.
-fn rebuild_round(
+fn rebuild_batch(
     staging: &mut Staging,
-    round: &[(&Digest, &Patched)],
+    batch: &[(&Digest, &Patched)],
     meter: &dyn Meter,
 ) -> Result<BadBlobs> {
     let shared = &*staging;
     let results = patch::each(
-        round,
+        batch,
         |(_, patched)| patched.size,
         |(digest, patched), threads| rebuild_blob(shared, digest, patched, threads, meter),
     );
     let mut faults = BadBlobs::new();
     let mut failed = Ok(());
     // Accept the good blobs even if another failed.
-    for ((digest, patched), result) in round.iter().zip(results) {
+    for ((digest, patched), result) in batch.iter().zip(results) {
         match result {
             Ok(None) => staging.accept(**digest, patched.size),
             Ok(Some(why)) => drop(faults.insert(**digest, format!("the patch of blob {digest}: {why}"))),
@@ -163,5 +184,17 @@ fn rebuild_blob(
         Err(failure) => Ok(Some(failure.to_string())),
         // `park` keeps the blob only if it has the right digest.
         Ok(()) => Ok((!staging.park(blob, digest)?).then(|| "it gives other bytes".to_owned())),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_batch_ends_with_the_first_blob_past_its_room() {
+        for (room, length) in [(0, 1), (10, 2), (29, 2), (30, 3), (u64::MAX, 4)] {
+            assert_eq!(batch_length([10, 20, 30, 40].into_iter(), room), length);
+        }
     }
 }
