@@ -123,6 +123,30 @@ pub fn apply<R: Read + Seek + Send>(
     bases: Vec<(R, u64)>,
     size: u64,
     threads: usize,
+    take: impl FnMut(&[u8]) -> io::Result<()>,
+) -> Result<(), Failure> {
+    apply_within(&Budget::for_size(size), patch, bases, size, threads, take)
+}
+
+/// Like [`apply`], for a writer's check. It allows less work, since a reader's threads may take the segments
+/// in another order, and then read more of the bases.
+pub fn rehearse<R: Read + Seek + Send>(
+    patch: impl Read + Send,
+    bases: Vec<(R, u64)>,
+    size: u64,
+    threads: usize,
+    take: impl FnMut(&[u8]) -> io::Result<()>,
+) -> Result<(), Failure> {
+    let budget = Budget(AtomicU64::new(Budget::for_size(size).0.into_inner() / 8 * 7));
+    apply_within(&budget, patch, bases, size, threads, take)
+}
+
+fn apply_within<R: Read + Seek + Send>(
+    budget: &Budget,
+    patch: impl Read + Send,
+    bases: Vec<(R, u64)>,
+    size: u64,
+    threads: usize,
     mut take: impl FnMut(&[u8]) -> io::Result<()>,
 ) -> Result<(), Failure> {
     let mut patch = io::BufReader::new(patch);
@@ -142,7 +166,6 @@ pub fn apply<R: Read + Seek + Send>(
     let bases =
         Vec::from_iter(bases.into_iter().map(|(blob, size)| Shared::new(Base::new(blob, size, form))));
     let bases = Vec::from_iter(&bases);
-    let budget = Budget::for_size(size);
     let mut left = size;
     let segments = std::iter::from_fn(|| {
         let segment = (left > 0).then(|| Segment::read(&mut patch, version, bases.len(), left))?;
@@ -153,7 +176,7 @@ pub fn apply<R: Read + Seek + Send>(
         let segment = segment?;
         // Each segment has tables of about this size to set up.
         budget.spend(1 << 20)?;
-        segment.rebuild(form, prefix(&bases, &segment.ranges, &budget)?, &budget)
+        segment.rebuild(form, prefix(&bases, &segment.ranges, budget)?, budget)
     };
     sync::in_order(segments, threads, rebuild, |bytes: Vec<u8>| Ok(take(&bytes)?))?;
     if patch.read(&mut [0])? == 0 { Ok(()) } else { Err(Failure::Malformed) }

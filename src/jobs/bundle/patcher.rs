@@ -234,7 +234,7 @@ impl PatchMaker<'_> {
         let opened =
             bases.iter().map(|(digest, size)| Ok((open(digest)?, *size))).collect::<io::Result<_>>()?;
         let mut hasher = Hasher::default();
-        patch::apply(&file, opened, blob.size, self.threads, |bytes| hasher.write_all(bytes))?;
+        patch::rehearse(&file, opened, blob.size, self.threads, |bytes| hasher.write_all(bytes))?;
         Ok((hasher.finish() == blob.digest).then_some(VerifiedPatch { file, size, bases }))
     }
 }
