@@ -9,6 +9,10 @@
 //! `format-3.tar.gz` has a store with a history and a need, and two bundles of format 3 that patch its
 //! files. Between them they use both forms, and every search of the plain one.
 //!
+//! `format-4.tar.gz` has a store of small programs for amd64 and arm64, and two bundles with patches of version 2.
+//! Between them they use near matches, both codings of literals, both followed searches, block headers that are left
+//! out, a sibling as a base, and no base.
+//!
 //! `store-2-with-journal.tar.gz` has a store whose state is in files beside its index: two needs, one of them
 //! in its second edition, a file that no need names, a rollback, and 98 pushes, the last two in the journal.
 //!
@@ -246,6 +250,17 @@ fn the_patches_the_history_and_the_needs_of_format_3_still_work() {
         sandbox.run("verify").ok();
         sandbox.run("preflight --imported").ok();
         sandbox.run("history --check").ok().says("bundle.tar").says("3 changes");
+    }
+}
+
+#[test]
+fn the_patches_of_version_2_still_work() {
+    for bundle in ["quick.tar", "best.tar"] {
+        let sandbox = thawed(include_bytes!("format-4.tar.gz"));
+        sandbox.run(&format!("import {bundle}")).ok().says("6 added");
+        sandbox.run("gc --unlisted --imported --yes").ok().says("v1.0.0/go.tar.gz").never_says("v1.1.0");
+        sandbox.run("verify").ok();
+        sandbox.run("preflight --imported").ok().says("6 files");
     }
 }
 
