@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::builder::BoolishValueParser;
 
 use super::console::Console;
-use super::flags::{ChoiceFlags, ListFlags, StoreFlag};
+use super::flags::{ChoiceFlags, ListFlags, LockFlag, StoreFlag};
 use super::network::{MirrorFlags, NetworkFlags};
 use super::scan::ScanFlags;
 use super::{block_on_one_thread, summary};
@@ -89,9 +89,8 @@ pub struct PinFlags {
     #[command(flatten)]
     store: StoreFlag,
 
-    /// Use only this lock [default: stowage.lock in the first list folder, else in .; and the other folders']
-    #[arg(long, value_name = "FILE", env = "STOWAGE_LOCK")]
-    lock: Option<PathBuf>,
+    #[command(flatten)]
+    lock: LockFlag,
 
     /// Fail if the lock would change
     #[arg(long, env = "STOWAGE_LOCKED", value_parser = BoolishValueParser::new())]
@@ -162,7 +161,7 @@ impl PinFlags {
         } else {
             lists.architectures()?.iter().all(|arch| plan.arches.contains(arch))
         };
-        let covers_the_lock = self.lock.is_none()
+        let covers_the_lock = self.lock.lock.is_none()
             && matches!(&paths[..], [folder] if folder.is_dir())
             && selection.sites.is_empty()
             && selection.is_whole()
@@ -170,7 +169,13 @@ impl PinFlags {
         let options = Options {
             mode,
             store: self.store.store.clone(),
-            lock: LockFiles::new(&paths, self.lock.as_deref(), &lists, &selection, crate::kinds::pin_keys)?,
+            lock: LockFiles::new(
+                &paths,
+                self.lock.lock.as_deref(),
+                &lists,
+                &selection,
+                crate::kinds::pin_keys,
+            )?,
             locked: self.locked,
             update: Update(update),
             all_platforms: self.choice.all_platforms(),

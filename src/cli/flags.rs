@@ -26,6 +26,13 @@ pub struct StoreFlag {
     pub store: Store,
 }
 
+#[derive(clap::Args, Clone, Debug)]
+pub struct LockFlag {
+    /// Use only this lock [default: stowage.lock in the first list folder, else in .; and the other folders']
+    #[arg(long, value_name = "FILE", env = "STOWAGE_LOCK")]
+    pub lock: Option<PathBuf>,
+}
+
 /// The parser of `--store`. Its error includes the hint, since clap shows only one message.
 pub fn store() -> impl TypedValueParser<Value = Store> {
     PathBufValueParser::new().try_map(|place| {

@@ -1,12 +1,10 @@
 //! `stowage gc`: the flags and output of `jobs::upkeep::gc`. With `--unlisted`, it shows what would go and
 //! asks before dropping it.
 
-use std::path::PathBuf;
-
 use super::cluster;
 use super::confirm::confirm;
 use super::console::Console;
-use super::flags::{ChoiceFlags, ListFlags, StoreFlag};
+use super::flags::{ChoiceFlags, ListFlags, LockFlag, StoreFlag};
 use super::scan::ScanFlags;
 use crate::jobs::upkeep::gc::{self, Options, Report};
 use crate::jobs::upkeep::prune::Scope;
@@ -47,9 +45,8 @@ pub struct Args {
     #[command(flatten)]
     lists: ListFlags,
 
-    /// Use only this lock [default: stowage.lock in the first list folder, else in .; and the other folders']
-    #[arg(long, value_name = "FILE", env = "STOWAGE_LOCK")]
-    lock: Option<PathBuf>,
+    #[command(flatten)]
+    lock: LockFlag,
 
     #[command(flatten)]
     scan: ScanFlags,
@@ -83,11 +80,11 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     }
     let store = args.store.store.existing()?;
     if args.unlisted {
-        args.lists.refuse_beside_imported(args.imported, args.lock.is_some())?;
+        args.lists.refuse_beside_imported(args.imported, args.lock.lock.is_some())?;
     }
     let read_lists = |view: &View| {
         let lists = args.lists.load(console)?;
-        let locks = |selection: &Selection| args.lists.locks(args.lock.as_deref(), &lists, selection);
+        let locks = |selection: &Selection| args.lists.locks(args.lock.lock.as_deref(), &lists, selection);
         super::block_on(Listed::read(view, &lists, &args.lists.site, &args.scan.options(), locks))
     };
     let (scope, command) = match (args.unlisted, args.imported, args.all) {

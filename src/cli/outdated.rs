@@ -1,12 +1,10 @@
 //! `stowage outdated`: prints what `jobs::outdated` finds.
 
-use std::path::PathBuf;
-
 use serde_json::{Value, json};
 
 use super::block_on_one_thread;
 use super::console::{Console, table};
-use super::flags::{ChoiceFlags, ListFlags, StoreFlag};
+use super::flags::{ChoiceFlags, ListFlags, LockFlag, StoreFlag};
 use super::network::{MirrorFlags, NetworkFlags};
 use super::outdated_fixes;
 use super::scan::ScanFlags;
@@ -44,9 +42,8 @@ pub struct Args {
     #[command(flatten)]
     store: StoreFlag,
 
-    /// Use only this lock [default: stowage.lock in the first list folder, else in .; and the other folders']
-    #[arg(long, value_name = "FILE", env = "STOWAGE_LOCK")]
-    lock: Option<PathBuf>,
+    #[command(flatten)]
+    lock: LockFlag,
 
     #[command(flatten)]
     scan: ScanFlags,
@@ -82,7 +79,7 @@ fn inquire(args: &Args, lists: &Lists, console: &Console) -> Result<Vec<Newer>> 
         return Err(Error::invalid(format!("the lists ask for nothing for {}", join(&plan.arches)))
             .hint("check -r, --arch, --component and --distro"));
     }
-    let lock = args.lists.locks(args.lock.as_deref(), lists, &selection)?;
+    let lock = args.lists.locks(args.lock.lock.as_deref(), lists, &selection)?;
     let options = Options { lock, scan, ..Options::default() };
     let wanted = &|upgradable: &Upgradable| {
         args.what.is_empty() || args.what.iter().any(|word| upgradable.is_named(word))

@@ -9,7 +9,7 @@ use clap::builder::BoolishValueParser;
 
 use super::block_on;
 use super::console::{Console, table};
-use super::flags::{ChoiceFlags, DEFAULT_STORE, ListFlags};
+use super::flags::{ChoiceFlags, DEFAULT_STORE, ListFlags, LockFlag};
 use super::network::{MirrorFlags, NetworkFlags};
 use super::scan::ScanFlags;
 use crate::check::finding::Finding;
@@ -77,9 +77,8 @@ pub struct Args {
     #[arg(long, value_name = "STYLE", default_value = "exact", env = "STOWAGE_NAME_STYLE")]
     name_style: NameStyle,
 
-    /// Use only this lock [default: stowage.lock in the first list folder, else in .; and the other folders']
-    #[arg(long, value_name = "FILE", env = "STOWAGE_LOCK")]
-    lock: Option<PathBuf>,
+    #[command(flatten)]
+    lock: LockFlag,
 
     /// Let the findings of these names pass, and say so; repeatable
     #[arg(long, value_name = "GLOB", env = "STOWAGE_IGNORE")]
@@ -137,7 +136,7 @@ impl Args {
             (_, false) => ClusterSource::Files(self.from.clone()),
         };
         let chooses = !self.choice.component.is_empty() || self.lists.epiphany_manifest.is_some();
-        if self.lists.given() || !self.lists.site.is_empty() || self.lock.is_some() || chooses {
+        if self.lists.given() || !self.lists.site.is_empty() || self.lock.lock.is_some() || chooses {
             return Err(Error::invalid("a cluster stands in for lists and a lock").hint(
                 "leave out -r, --builtin, --site, --component, --epiphany-manifest and --lock, also as STOWAGE_* variables",
             ));
@@ -155,7 +154,7 @@ impl Args {
             return Err(Error::invalid("--deep looks inside a store").hint("name one with --store"));
         }
 
-        self.lists.refuse_beside_imported(self.imported, self.lock.is_some())?;
+        self.lists.refuse_beside_imported(self.imported, self.lock.lock.is_some())?;
         let beyond_lists = self.upstream || self.store.is_some() || self.registry.is_some();
         let chosen = !self.choice.component.is_empty()
             || !self.lists.site.is_empty()
@@ -176,9 +175,9 @@ impl Args {
         let none = Lists::default();
         let read = lists.as_ref().unwrap_or(&none);
         let selection = self.lists.selection(&self.choice, read)?;
-        let lock = self.lists.locks(self.lock.as_deref(), read, &selection)?;
+        let lock = self.lists.locks(self.lock.lock.as_deref(), read, &selection)?;
         // Without lists, use a lock only if `--lock` names it, or it has pinned what some manifests deploy.
-        let uses_lock = self.lock.is_some()
+        let uses_lock = self.lock.lock.is_some()
             || lists.is_some()
             || lock.load().is_ok_and(|locks| !locks.merged.deployments.is_empty());
         Ok(Request {

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::block_on_one_thread;
 use super::console::{Console, table};
-use super::flags::{ChoiceFlags, ListFlags, StoreFlag};
+use super::flags::{ChoiceFlags, ListFlags, LockFlag, StoreFlag};
 use super::network::{MirrorFlags, NetworkFlags};
 use super::scan::ScanFlags;
 use crate::fetch::options::Options;
@@ -38,9 +38,8 @@ pub struct Args {
     #[command(flatten)]
     store: StoreFlag,
 
-    /// Use only this lock [default: stowage.lock in the first list folder, else in .; and the other folders']
-    #[arg(long, value_name = "FILE", env = "STOWAGE_LOCK")]
-    lock: Option<PathBuf>,
+    #[command(flatten)]
+    lock: LockFlag,
 
     #[command(flatten)]
     scan: ScanFlags,
@@ -61,7 +60,7 @@ pub fn run(args: Args, console: &Console) -> Result<bool> {
     let request = Request {
         lists: &lists,
         paths: args.lists.paths(),
-        lock: args.lock.clone(),
+        lock: args.lock.lock.clone(),
         selection: args.lists.selection(&args.choice, &lists)?,
         words: &args.what,
         limit: args.to,
