@@ -239,3 +239,18 @@ fn a_patch_cannot_make_much_work_of_a_small_blob() {
     let patch = [MAGIC, &[Form::Plain as u8], &segment.to_bytes()].concat();
     assert!(matches!(rebuild(&patch, &[&bomb], 1, 1), Err(Failure::TooMuchWork)));
 }
+
+#[test]
+fn progress_moves_within_a_blob_and_ends_at_its_size() {
+    let blob = gzip(&[&text(1, 20_000), &text(2, 20_000), &text(3, 20_000)], 6);
+    let no_bases: [&Known<Cursor<&[u8]>>; 0] = [];
+    for form in FORMS {
+        let steps = Shared::new(Vec::new());
+        let progress = |bytes| steps.get().push(bytes);
+        let way = (form, Effort::Quick);
+        make::in_segments(10_000, open(&blob), &no_bases, way, 2, &mut Vec::new(), &progress).unwrap();
+        let steps = steps.into_inner();
+        assert!(steps.len() > 1, "{form:?}");
+        assert_eq!(steps.iter().sum::<u64>(), blob.len() as u64, "{form:?}");
+    }
+}

@@ -12,7 +12,8 @@ use crate::patch::coder::{Coder, Probability};
 
 /// How many of the latest changes of a value are guesses.
 const RECENT: usize = 10;
-/// The guesses are: the target's own move, the copies' word, no change, its neighbours' moves, and the latest changes.
+/// The guesses are, in this order: where the target went last time, where a copy has put it, the old value, how the target's
+/// neighbours have moved, and the latest changes.
 const GUESSES: usize = Moves::LEVELS + 2 + RECENT;
 
 /// After this many unchanged bytes, one context decides whether the next has changed, which is several times as quick.
@@ -96,13 +97,18 @@ pub struct Corrections<'a> {
     moves: Moves,
     /// For each sort of field, the latest changes of a value.
     recent: [[u32; RECENT]; 6],
+    /// Whether the new bytes are a field too.
     is_field: Mixer<3>,
+    /// Whether any guess is right, and whether a given one is.
     is_guessed: Mixer<3>,
     is_guess: Mixer<3>,
+    /// The nearest guess and its error, where none is right.
     misses: Mixer<3>,
+    /// Whether a byte that is no field has changed.
     is_changed: Mixer<3>,
     /// Stands in for `is_changed` after [`QUIET`] bytes.
     ends_quiet: Vec<Probability>,
+    /// What such a byte has changed to.
     bytes: Mixer<4>,
     /// A bit for each of the last bytes, set if it had changed.
     changes: u32,
@@ -148,6 +154,7 @@ impl<'a> Corrections<'a> {
         let start = self.places.in_base(copy.from());
         let mut at = copy.at;
         self.since_change = 0;
+        // The highest bit marks the first byte of a copy.
         self.changes = 1 << 31;
         while at < copy.end() {
             let from = at - copy.distance;
