@@ -1,6 +1,6 @@
 //! `stowage upgrade`: turns the flags into a request for `jobs::upgrade`, and prints what moved and what did not.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde_json::json;
 
