@@ -26,10 +26,17 @@ image() {
   rm -r "$root" "$root.tgz"
 }
 
+# list_text FILE...: the text of lists, with flannel's version in the place of its variable.
+list_text() {
+  local version
+  version=$(sed -n '/^  flannel:/,/images:/s/^ *version: //p' "$LISTS/network.yml")
+  sed "/flannel/s/\${version}/$version/g" "$@"
+}
+
 # place PATTERN: where the one listed URL that matches belongs below upstream/.
 place() {
   local url
-  url=$(grep -hoE "https://[^ ]*$1" "$LISTS"/*.yml)
+  url=$(list_text "$LISTS"/*.yml | grep -oE "https://[^ ]*$1")
   url=${url//\$\{arch\}/amd64}
   mkdir -p "upstream/$(dirname "${url#https://}")"
   echo "upstream/${url#https://}"
@@ -98,7 +105,7 @@ publish_containerd() {
 
 images() {
   local name
-  while read -r name; do image "$name" ''; done < <(grep -oE 'ghcr.io/[^ ]*' "$LISTS/network.yml")
+  while read -r name; do image "$name" ''; done < <(list_text "$LISTS/network.yml" | grep -oE 'ghcr.io/[^ ]*')
   image docker.io/library/busybox:1.37 ''
 }
 
