@@ -136,7 +136,7 @@ spec:
       volumes: [{name: cni, hostPath: {path: /etc/cni/net.d}}]
       containers:
         - name: flannel
-          image: $(grep -m 1 -oE 'ghcr.io/[^ ]*' "$LISTS/network.yml")
+          image: $(list_text "$LISTS/network.yml" | grep -m 1 -oE 'ghcr.io/[^ ]*')
           volumeMounts: [{name: cni, mountPath: /cni}]
           command: [sh, -c, 'echo "\$0" >/cni/10-bridge.conf; sleep 9999999']
           args: ['{"cniVersion": "0.4.0", "name": "pods", "type": "bridge", "isDefaultGateway": true, "ipam": {"type": "host-local", "subnet": "10.244.0.0/24"}}']
